@@ -58,6 +58,8 @@ void mesh_round_plan(mesh_context *context, mesh_round *round) {
             .most_guesses = mesh_min(track->end - track->length, context->limits.rows / round->count - 1),
             .repeat_length = find_repeat(track->tokens, track->length).length,
             .has_model = context->model->choice.keeps_draft_model,
+            .runs_ahead = context->model->backend->runs_ahead,
+            .steps = track->end + 1 - track->given_length,
         };
         round->choices[i] = mesh_draft_choose(&context->planner, chance);
         round->lengths[i] = track->length;

@@ -1,11 +1,14 @@
 /* The choice is the one with the most expected tokens for its cost. Since estimates can be wrong, an account
- * is kept as well: guessing stops when a total failure would leave it more than OVERDRAFT behind plain
+ * is kept as well: guessing stops when a total failure would leave it more than an overdraft behind plain
  * decoding, and only ALLOWANCE of each turn is forgiven. */
 #include "engine/draft_plan.h"
 
+#include <limits.h>
+
 #include "base/arithmetic.h"
 
-#define OVERDRAFT 2.0
+#define LARGEST_OVERDRAFT 2.0
+#define OVERDRAFT_FOR_A_STEP 0.025 /* so that a short request risks less */
 #define ALLOWANCE 0.02
 #define LARGEST_GAIN 8.0 /* that may be gambled away again */
 #define LEAST_SPEEDUP 1.05
@@ -13,11 +16,12 @@
 #define COST_MEMORY 0.75 /* of a measurement */
 #define PRIOR_WEIGHT 4.0
 #define PRIOR_MODEL_COST 0.3
-#define PRIOR_GUESS_COST 0.03
 
 enum {
-    ROUNDS_BETWEEN_PLAIN =
-        48 /* the plain step's time drifts with the context's length and the machine's load */
+    /* The plain step's time drifts with the context's length and the machine's load. */
+    ROUNDS_BETWEEN_PLAIN = 48,
+    /* The draft model's first turn is short, since its cost may be far above the prior. */
+    TRIAL_GUESSES = 2
 };
 
 static double chance_of_right(const mesh_draft_planner *planner, mesh_guess_source source) {
@@ -26,13 +30,25 @@ static double chance_of_right(const mesh_draft_planner *planner, mesh_guess_sour
     return (right + PRIOR_WEIGHT * priors[source]) / (right + planner->odds[source].wrong + PRIOR_WEIGHT);
 }
 
+/* What checking adds to a plain step, until it has been measured. */
+typedef struct check_prior {
+    double for_any;
+    double for_each;
+} check_prior;
+
+static const check_prior waiting_prior = {0, 0.03};
+static const check_prior running_ahead_prior = {1.2, 0.09}; /* GPT-2 on an H100 */
+
 /* A number of rows that has not been tried is judged from the nearest smaller one that has. */
-static double check_cost(const mesh_draft_planner *planner, int rows, int sequences) {
+static double check_cost(const mesh_draft_planner *planner, mesh_draft_chance chance, int guesses) {
+    const check_prior prior = chance.runs_ahead ? running_ahead_prior : waiting_prior;
+    const int rows = chance.sequences * (guesses + 1);
     int tried = rows;
-    while (tried > sequences && planner->check_costs[tried] == 0) {
+    while (tried > chance.sequences && planner->check_costs[tried] == 0) {
         tried--;
     }
-    return (tried > sequences ? planner->check_costs[tried] : 1) + PRIOR_GUESS_COST * (rows - tried);
+    const double known = tried > chance.sequences ? planner->check_costs[tried] : 1 + prior.for_any;
+    return known + prior.for_each * (rows - tried);
 }
 
 typedef struct candidate {
@@ -45,15 +61,18 @@ static void consider(const mesh_draft_planner *planner, mesh_draft_chance chance
                      candidate *best) {
     const double model_cost = planner->model_cost > 0 ? planner->model_cost : PRIOR_MODEL_COST;
     const double right = chance_of_right(planner, source);
+    const double overdraft = fmin(LARGEST_OVERDRAFT, OVERDRAFT_FOR_A_STEP * chance.steps);
+    const bool is_trial = source == MESH_FROM_MODEL && planner->model_cost == 0 && !planner->ignores_time;
+    const int most_guesses = mesh_min(
+        chance.most_guesses, is_trial ? TRIAL_GUESSES : MESH_MOST_CHECKED_ROWS / chance.sequences - 1);
     double all_right = 1;
     double tokens = 1;
-    for (int guesses = 1;
-         guesses <= mesh_min(chance.most_guesses, MESH_MOST_CHECKED_ROWS / chance.sequences - 1); guesses++) {
+    for (int guesses = 1; guesses <= most_guesses; guesses++) {
         all_right *= right;
         tokens += all_right;
-        const double cost = check_cost(planner, chance.sequences * (guesses + 1), chance.sequences) +
-                            (source == MESH_FROM_MODEL ? guesses * model_cost : 0);
-        if (planner->debt + cost - 1 <= OVERDRAFT && tokens / cost > best->speedup) {
+        const double cost =
+            check_cost(planner, chance, guesses) + (source == MESH_FROM_MODEL ? guesses * model_cost : 0);
+        if (planner->debt + cost - 1 <= overdraft && tokens / cost > best->speedup) {
             *best = (candidate){{source, guesses}, tokens / cost};
         }
     }
@@ -63,7 +82,10 @@ mesh_draft_choice mesh_draft_choose(const mesh_draft_planner *planner, mesh_draf
     candidate best = {.speedup = LEAST_SPEEDUP};
     const bool knows_plain =
         planner->sequences == chance.sequences && planner->rounds_since_plain < ROUNDS_BETWEEN_PLAIN;
-    if (!knows_plain && !planner->ignores_time) {
+    if (planner->ignores_time) {
+        chance.runs_ahead = false;
+        chance.steps = INT_MAX;
+    } else if (!knows_plain) {
         return best.choice;
     }
     if (chance.has_model) {

@@ -46,6 +46,8 @@ typedef struct mesh_draft_chance {
     int most_guesses;
     int repeat_length;
     bool has_model;
+    bool runs_ahead; /* plain steps are queued ahead and replayed, and a checking step is neither */
+    int steps;       /* of the whole request */
 } mesh_draft_chance;
 
 typedef struct mesh_draft_choice {

@@ -1,6 +1,6 @@
 /* Times --draft auto beside plain decoding, on prompts spread over a text file, and checks every digest.
  *
- *     bench_draft MODEL TEXT_FILE [BACKEND] */
+ *     bench_draft MODEL TEXT_FILE [BACKEND [ROUNDS [STEPS]]] */
 #include <stdio.h>
 
 #include "base/file.h"
@@ -12,8 +12,19 @@
 enum {
     PROMPTS = 20,
     PROMPT_TOKENS = 32,
-    STEPS = 128
+    USUAL_STEPS = 128,
+    MOST_STEPS = 992,
+    MOST_ROUNDS = 99
 };
+
+typedef struct sampling {
+    const char *name;
+    float temperature;
+    int top_k;
+} sampling;
+
+/* The last is hard for guessing by repeats: its text keeps starting to repeat, and then does not. */
+static const sampling samplings[] = {{"greedy", 0, 0}, {"temperature 0.8", 0.8f, 0}, {"top 2, hot", 100, 2}};
 
 enum mode {
     PLAIN,
@@ -22,10 +33,15 @@ enum mode {
     MODES
 };
 
+static const char *const mode_names[MODES] = {"none", "auto", "auto, no repeats"};
+
 typedef struct run {
     uint64_t first_token_time;
     uint64_t digest;
     double speed;
+    uint64_t right_by_model;
+    uint64_t right_by_repeats;
+    uint64_t wrong;
 } run;
 
 static bool note_first_token(void *user, const mesh_result *result) {
@@ -36,8 +52,7 @@ static bool note_first_token(void *user, const mesh_result *result) {
 }
 
 /* Each run has a new context, which has learned nothing. */
-static mesh_status time_run(const mesh_model *model, mesh_request request, enum mode mode, run *timed,
-                            uint64_t *right_by_source) {
+static mesh_status time_run(const mesh_model *model, mesh_request request, enum mode mode, run *timed) {
     mesh_context *context = NULL;
     MESH_TRY(mesh_context_open(model, NULL, &context));
     context->planner.ignores_repeats = mode == MODEL_ALONE;
@@ -45,11 +60,11 @@ static mesh_status time_run(const mesh_model *model, mesh_request request, enum 
     request.user = timed;
     const mesh_result *result = NULL;
     const mesh_status status = mesh_generate(context, &request, &result);
-    timed->speed = (STEPS - 1) * 1e9 / (double)(mesh_nanoseconds() - timed->first_token_time);
+    timed->speed = (double)(request.steps - 1) * 1e9 / (double)(mesh_nanoseconds() - timed->first_token_time);
     timed->digest = status == MESH_OK ? result->digest : 0;
-    for (int source = 0; source < MESH_GUESS_SOURCES; source++) {
-        right_by_source[source != MESH_FROM_MODEL] += context->planner.odds[source].ever_right;
-    }
+    timed->right_by_model = context->planner.odds[MESH_FROM_MODEL].ever_right;
+    timed->right_by_repeats = context->info.right_guesses - timed->right_by_model;
+    timed->wrong = context->info.guesses - context->info.right_guesses;
     mesh_context_close(context);
     return status;
 }
@@ -59,57 +74,88 @@ static int compare_numbers(const void *a, const void *b) {
 }
 
 /* Sorts the values. */
-static double median(double values[PROMPTS]) {
-    qsort(values, PROMPTS, sizeof *values, compare_numbers);
-    return (values[(PROMPTS - 1) / 2] + values[PROMPTS / 2]) / 2;
-}
-
-static mesh_status measure(mesh_model *const models[2], const mesh_encoding *text, float temperature) {
-    static const char *const names[MODES] = {"none", "auto", "auto, no repeats"};
-    double speeds[MODES][PROMPTS];
-    double ratios[MODES][PROMPTS];
-    uint64_t right[MODES][2] = {{0}};
-    for (int prompt = 0; prompt < PROMPTS; prompt++) {
-        mesh_request request;
-        mesh_request_init(&request, sizeof request);
-        request.tokens = text->tokens + (text->count - PROMPT_TOKENS) / PROMPTS * (size_t)prompt;
-        request.token_count = PROMPT_TOKENS;
-        request.steps = STEPS;
-        request.ignore_eos = true;
-        request.temperature = temperature;
-        request.seed = (uint64_t)prompt;
-        run runs[MODES] = {{0}};
-        for (int mode = 0; mode < MODES; mode++) {
-            MESH_TRY(time_run(models[mode != PLAIN], request, mode, &runs[mode], right[mode]));
-            if (runs[mode].digest != runs[PLAIN].digest) {
-                return MESH_FAIL(MESH_ERROR_DEVICE, "prompt %d has another digest with %s", prompt,
-                                 names[mode]);
-            }
-            speeds[mode][prompt] = runs[mode].speed;
-            ratios[mode][prompt] = runs[mode].speed / runs[PLAIN].speed;
-        }
-    }
-    for (int mode = 0; mode < MODES; mode++) {
-        const double ratio = median(ratios[mode]);
-        printf("temperature %.1f, %-16s %7.1f tokens/s, %.2f times (%.2f to %.2f); guessed by the model "
-               "%.0f%%, by repeats %.0f%%\n",
-               temperature, names[mode], median(speeds[mode]), ratio, ratios[mode][0],
-               ratios[mode][PROMPTS - 1], 100.0 * (double)right[mode][0] / PROMPTS / STEPS,
-               100.0 * (double)right[mode][1] / PROMPTS / STEPS);
-    }
-    return MESH_OK;
+static double median(double *values, int count) {
+    qsort(values, (size_t)count, sizeof *values, compare_numbers);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 typedef struct bench {
     mesh_model *models[2];
     mesh_bytes file;
     mesh_encoding *text;
+    int rounds;
+    int steps;
 } bench;
 
-static mesh_status run_bench(bench *b, int argc, char **argv) {
-    if (argc < 3) {
-        return MESH_FAIL(MESH_ERROR_ARGUMENT, "usage: bench_draft MODEL TEXT_FILE [BACKEND]");
+typedef struct tally {
+    double speeds[PROMPTS];
+    double ratios[PROMPTS];
+    uint64_t right_by_model;
+    uint64_t right_by_repeats;
+    uint64_t wrong;
+} tally;
+
+/* The modes take turns, and each one's speed is its median over the rounds. */
+static mesh_status measure_prompt(const bench *b, mesh_request request, int prompt, tally tallies[MODES]) {
+    double speeds[MODES][MOST_ROUNDS];
+    for (int round = 0; round < b->rounds; round++) {
+        run runs[MODES] = {{0}};
+        for (int mode = 0; mode < MODES; mode++) {
+            MESH_TRY(time_run(b->models[mode != PLAIN], request, mode, &runs[mode]));
+            if (runs[mode].digest != runs[PLAIN].digest) {
+                return MESH_FAIL(MESH_ERROR_DEVICE, "prompt %d has another digest with %s", prompt,
+                                 mode_names[mode]);
+            }
+            speeds[mode][round] = runs[mode].speed;
+            tallies[mode].right_by_model += runs[mode].right_by_model;
+            tallies[mode].right_by_repeats += runs[mode].right_by_repeats;
+            tallies[mode].wrong += runs[mode].wrong;
+        }
     }
+    for (int mode = 0; mode < MODES; mode++) {
+        tallies[mode].speeds[prompt] = median(speeds[mode], b->rounds);
+        tallies[mode].ratios[prompt] = tallies[mode].speeds[prompt] / tallies[PLAIN].speeds[prompt];
+    }
+    return MESH_OK;
+}
+
+static mesh_status measure(const bench *b, sampling how) {
+    tally tallies[MODES] = {0};
+    for (int prompt = 0; prompt < PROMPTS; prompt++) {
+        mesh_request request;
+        mesh_request_init(&request, sizeof request);
+        request.tokens = b->text->tokens + (b->text->count - PROMPT_TOKENS) / PROMPTS * (size_t)prompt;
+        request.token_count = PROMPT_TOKENS;
+        request.steps = (size_t)b->steps;
+        request.ignore_eos = true;
+        request.temperature = how.temperature;
+        request.top_k = how.top_k;
+        request.seed = (uint64_t)prompt;
+        MESH_TRY(measure_prompt(b, request, prompt, tallies));
+    }
+    const double percent_of_tokens = 100.0 / PROMPTS / b->steps / b->rounds;
+    for (int mode = 0; mode < MODES; mode++) {
+        tally *t = &tallies[mode];
+        const double ratio = median(t->ratios, PROMPTS);
+        printf("%-15s  %-16s %7.1f tokens/s, %.3f times (%.3f to %.3f); guessed by the model %.0f%%, by "
+               "repeats %.0f%%, in vain %.0f%%\n",
+               how.name, mode_names[mode], median(t->speeds, PROMPTS), ratio, t->ratios[0],
+               t->ratios[PROMPTS - 1], percent_of_tokens * (double)t->right_by_model,
+               percent_of_tokens * (double)t->right_by_repeats, percent_of_tokens * (double)t->wrong);
+    }
+    return MESH_OK;
+}
+
+static mesh_status run_bench(bench *b, int argc, char **argv) {
+    const long rounds = argc > 4 ? strtol(argv[4], NULL, 10) : 1;
+    const long steps = argc > 5 ? strtol(argv[5], NULL, 10) : USUAL_STEPS;
+    if (argc < 3 || argc > 6 || rounds < 1 || rounds > MOST_ROUNDS || steps < 2 || steps > MOST_STEPS) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT,
+                         "usage: bench_draft MODEL TEXT_FILE [BACKEND [ROUNDS, 1 to %d [STEPS, 2 to %d]]]",
+                         MOST_ROUNDS, MOST_STEPS);
+    }
+    b->rounds = (int)rounds;
+    b->steps = (int)steps;
     for (int drafts = 0; drafts < 2; drafts++) {
         const mesh_model_options options = {
             .size = sizeof options, .backend = argc > 3 ? argv[3] : NULL, .draft = drafts ? "auto" : "none"};
@@ -124,8 +170,10 @@ static mesh_status run_bench(bench *b, int argc, char **argv) {
     if (b->text->count < PROMPTS * PROMPT_TOKENS) {
         return MESH_FAIL(MESH_ERROR_ARGUMENT, "%s has too little text for %d prompts", argv[2], PROMPTS);
     }
-    MESH_TRY(measure(b->models, b->text, 0));
-    return measure(b->models, b->text, 0.8f);
+    for (size_t i = 0; i < sizeof samplings / sizeof *samplings; i++) {
+        MESH_TRY(measure(b, samplings[i]));
+    }
+    return MESH_OK;
 }
 
 int main(int argc, char **argv) {
