@@ -75,13 +75,30 @@ static void check_answer(const mesh_model *model, const known_answer *answer, in
 static const int thread_counts[] = {1, 2, 3, 7};
 static const int piece_sizes[] = {1024, 1, 37, 64}; /* whole, token by token, and in pieces */
 
+/* `tools/test --slow` also tries the combinations that take long. */
+static bool is_thorough(void) {
+    return getenv("MESH_TEST_SLOW") != NULL;
+}
+
+static bool subject_is_scalar(void) {
+    return strcmp(subject.backend, "ref") == 0 || (subject.isa != NULL && strcmp(subject.isa, "scalar") == 0);
+}
+
+/* A CPU takes half a minute to feed a full context token by token. */
+static int piece_size_for(const known_answer *answer, int index) {
+    const bool takes_long = piece_sizes[index] == 1 && answer->prompt > 512 && !subject_is_gpu();
+    return takes_long && !is_thorough() ? 13 : piece_sizes[index];
+}
+
 START_TEST(every_thread_count_and_split_gives_the_known_answer) {
     mesh_model *model = open_for(&answers[_i]);
-    const bool quick = strcmp(answers[_i].shape, "small") != 0 && !subject_is_gpu();
+    const bool quick = strcmp(answers[_i].shape, "small") != 0 && !subject_is_gpu() &&
+                       (is_thorough() || !subject_is_scalar() || answers[_i].prompt == 0);
     for (int threads = 0; threads < 4; threads++) {
         for (int pieces = 0; pieces < 4; pieces++) {
             if (quick || pieces == threads) {
-                check_answer(model, &answers[_i], thread_counts[threads], piece_sizes[pieces]);
+                check_answer(model, &answers[_i], thread_counts[threads],
+                             piece_size_for(&answers[_i], pieces));
             }
         }
     }
@@ -99,7 +116,7 @@ START_TEST(q8_and_sparse_attention_give_their_known_answers) {
         options.draft = run == 0 ? "none" : "auto";
         mesh_model *model = open_model(seeded_model(variants[_i].answer.shape, MESH_F32), &options);
         check_answer(model, &variants[_i].answer, thread_counts[(_i + run) % 4],
-                     piece_sizes[run == 0 ? _i % 2 : 2 + _i % 2]);
+                     piece_size_for(&variants[_i].answer, 2 * run + _i % 2));
         mesh_model_close(model);
     }
 }
