@@ -68,8 +68,10 @@ foreach name : get_option('test_python') != '' ? [get_option('test_python')] : [
 endforeach
 foreach file : pytest_files
   if python.found()
+    # This one builds mesh again, and would be left running alone at the end.
+    priority = file == 'build/test_installed.py' ? 1 : 0
     test(file, python, args: ['-m', 'pytest', '-q', '-rs', '-p', 'no:cacheprovider', files(file)],
-      env: test_env, depends: pytest_depends, suite: 'python', timeout: 900)
+      env: test_env, depends: pytest_depends, suite: 'python', timeout: 900, priority: priority)
   else
     test(file + ' (no pytest or NumPy)', find_program('sh'), args: ['-c', 'exit 77'], suite: 'python')
   endif

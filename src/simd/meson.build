@@ -8,7 +8,13 @@ else
   instruction_sets = {'neon': [], 'q8_neon': [], 'q8_neon_dot': ['-march=armv8.2-a+dotprod']}
 endif
 
+# ASan finds what these checks would, and in unrolled kernels they take minutes to compile.
+kernel_args = exact_args
+if '@0@'.format(get_option('b_sanitize')).contains('address')
+  kernel_args += '-fno-sanitize=null,object-size,pointer-overflow'
+endif
+
 simd_libs = [static_library('mesh_cpu', 'choose.c', 'cpu.c', 'linear.c', c_args: exact_args, kwargs: internal)]
 foreach isa, flags : instruction_sets
-  simd_libs += static_library('mesh_' + isa, isa + '.c', c_args: exact_args + flags, kwargs: internal)
+  simd_libs += static_library('mesh_' + isa, isa + '.c', c_args: kernel_args + flags, kwargs: internal)
 endforeach

@@ -27,10 +27,11 @@ foreach subject : ['ref', 'cpu:scalar'] + vector_subjects + gpu_subjects
   label = subject.replace(':', '-')
   on_gpu = subject in gpu_subjects
   suite = on_gpu ? 'gpu' : 'engine'
+  brief = subject in vector_subjects and not sanitized ? [] : ['brief']
   foreach size : ['quick', 'small', 'full-context']
     is_slow = size != 'quick' and not on_gpu and (subject not in vector_subjects or
       sanitized)
-    test('known-answers-@0@-@1@'.format(size, label), engine_tests['known_answers'], args: subject,
+    test('known-answers-@0@-@1@'.format(size, label), engine_tests['known_answers'], args: [subject] + brief,
       env: {'CK_RUN_CASE': size}, suite: is_slow ? 'slow' : suite, timeout: is_slow ? 7200 : 600)
   endforeach
   if subject in vector_subjects + gpu_subjects

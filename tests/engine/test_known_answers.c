@@ -80,9 +80,8 @@ static bool is_thorough(void) {
     return getenv("MESH_TEST_SLOW") != NULL;
 }
 
-static bool subject_is_scalar(void) {
-    return strcmp(subject.backend, "ref") == 0 || (subject.isa != NULL && strcmp(subject.isa, "scalar") == 0);
-}
+/* For slow code: a long prompt meets each thread count and each split once, and not in every pair. */
+static bool is_brief;
 
 /* A CPU takes half a minute to feed a full context token by token. */
 static int piece_size_for(const known_answer *answer, int index) {
@@ -93,7 +92,7 @@ static int piece_size_for(const known_answer *answer, int index) {
 START_TEST(every_thread_count_and_split_gives_the_known_answer) {
     mesh_model *model = open_for(&answers[_i]);
     const bool quick = strcmp(answers[_i].shape, "small") != 0 && !subject_is_gpu() &&
-                       (is_thorough() || !subject_is_scalar() || answers[_i].prompt == 0);
+                       (!is_brief || answers[_i].prompt == 0);
     for (int threads = 0; threads < 4; threads++) {
         for (int pieces = 0; pieces < 4; pieces++) {
             if (quick || pieces == threads) {
@@ -203,7 +202,9 @@ START_TEST(narrow_weights_give_the_bits_of_their_widened_copy) {
 }
 END_TEST
 
+/* The second argument may be "brief". */
 int main(int argc, char **argv) {
+    is_brief = argc > 2 && strcmp(argv[2], "brief") == 0 && !is_thorough();
     Suite *suite = suite_create("known answers");
     TCase *quick = tcase_create("quick");
     tcase_add_loop_test(quick, every_thread_count_and_split_gives_the_known_answer, 0, 4);
