@@ -48,6 +48,8 @@ static const machine machines[] = {
     {0, 1.2, 0.09, 98, 16, 3},    /* a GPU, on text that repeats */
     {0, 1.2, 0.09, 0, 16, 0.95},  /* every repeat ends when it is guessed */
     {0, 1.2, 0.09, 10, 2, 0.99},  /* short repeats, as in any text */
+    {0, 1.2, 0.01, 98, 16, 4},    /* a GPU whose guesses are cheaper than the planner expects */
+    {0, 1.2, 0.01, 0, 16, 0.95},  /* and never right */
 };
 
 START_TEST(drafting_gains_where_it_can) {
