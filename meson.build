@@ -2,6 +2,7 @@ project('mesh', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0.0',
   default_options: ['c_std=gnu11', 'buildtype=release', 'warning_level=2'])
 
 cc = meson.get_compiler('c')
+uses_asan = '@0@'.format(get_option('b_sanitize')).contains('address')
 fs = import('fs')
 
 if host_machine.system() != 'linux' or host_machine.cpu_family() not in ['x86_64', 'aarch64']

@@ -83,6 +83,7 @@ mesh_draft_choice mesh_draft_choose(const mesh_draft_planner *planner, mesh_draf
     const bool knows_plain =
         planner->sequences == chance.sequences && planner->rounds_since_plain < ROUNDS_BETWEEN_PLAIN;
     if (planner->ignores_time) {
+        /* Tests guess alike on every backend, and for requests of any length. */
         chance.runs_ahead = false;
         chance.steps = INT_MAX;
     } else if (!knows_plain) {
@@ -104,7 +105,7 @@ mesh_draft_choice mesh_draft_choose(const mesh_draft_planner *planner, mesh_draf
 void mesh_draft_learn_odds(mesh_draft_planner *planner, mesh_draft_choice choice, int right) {
     planner->odds[choice.source].right += right;
     planner->odds[choice.source].wrong += right < choice.guesses;
-    planner->odds[choice.source].ever_right += (uint64_t)right;
+    planner->right_by_model += choice.source == MESH_FROM_MODEL ? (uint64_t)right : 0;
 }
 
 /* One stalled step does not count for more than a doubling. */

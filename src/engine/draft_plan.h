@@ -26,8 +26,8 @@ typedef struct mesh_draft_planner {
     struct {
         double right;
         double wrong;
-        uint64_t ever_right;
     } odds[MESH_GUESS_SOURCES];
+    uint64_t right_by_model; /* in all, for the benchmark */
 
     int sequences; /* that the times below were measured with */
     double plain_time;

@@ -10,7 +10,7 @@ endif
 
 # ASan finds what these checks would, and in unrolled kernels they take minutes to compile.
 kernel_args = exact_args
-if '@0@'.format(get_option('b_sanitize')).contains('address')
+if uses_asan
   kernel_args += '-fno-sanitize=null,object-size,pointer-overflow'
 endif
 

@@ -24,7 +24,7 @@ typedef struct sampling {
 } sampling;
 
 /* The last is hard for guessing by repeats: its text keeps starting to repeat, and then does not. */
-static const sampling samplings[] = {{"greedy", 0, 0}, {"temperature 0.8", 0.8f, 0}, {"top 2, hot", 100, 2}};
+static const sampling samplings[] = {{"greedy", 0, 0}, {"temperature 0.8", 0.8f, 0}, {"coin toss", 100, 2}};
 
 enum mode {
     PLAIN,
@@ -39,10 +39,15 @@ typedef struct run {
     uint64_t first_token_time;
     uint64_t digest;
     double speed;
+} run;
+
+typedef struct tally {
+    double speeds[PROMPTS];
+    double ratios[PROMPTS];
     uint64_t right_by_model;
     uint64_t right_by_repeats;
     uint64_t wrong;
-} run;
+} tally;
 
 static bool note_first_token(void *user, const mesh_result *result) {
     if (result->generated_count == 1) {
@@ -52,7 +57,8 @@ static bool note_first_token(void *user, const mesh_result *result) {
 }
 
 /* Each run has a new context, which has learned nothing. */
-static mesh_status time_run(const mesh_model *model, mesh_request request, enum mode mode, run *timed) {
+static mesh_status time_run(const mesh_model *model, mesh_request request, enum mode mode, run *timed,
+                            tally *totals) {
     mesh_context *context = NULL;
     MESH_TRY(mesh_context_open(model, NULL, &context));
     context->planner.ignores_repeats = mode == MODEL_ALONE;
@@ -62,9 +68,9 @@ static mesh_status time_run(const mesh_model *model, mesh_request request, enum 
     const mesh_status status = mesh_generate(context, &request, &result);
     timed->speed = (double)(request.steps - 1) * 1e9 / (double)(mesh_nanoseconds() - timed->first_token_time);
     timed->digest = status == MESH_OK ? result->digest : 0;
-    timed->right_by_model = context->planner.odds[MESH_FROM_MODEL].ever_right;
-    timed->right_by_repeats = context->info.right_guesses - timed->right_by_model;
-    timed->wrong = context->info.guesses - context->info.right_guesses;
+    totals->right_by_model += context->planner.right_by_model;
+    totals->right_by_repeats += context->info.right_guesses - context->planner.right_by_model;
+    totals->wrong += context->info.guesses - context->info.right_guesses;
     mesh_context_close(context);
     return status;
 }
@@ -87,29 +93,18 @@ typedef struct bench {
     int steps;
 } bench;
 
-typedef struct tally {
-    double speeds[PROMPTS];
-    double ratios[PROMPTS];
-    uint64_t right_by_model;
-    uint64_t right_by_repeats;
-    uint64_t wrong;
-} tally;
-
 /* The modes take turns, and each one's speed is its median over the rounds. */
 static mesh_status measure_prompt(const bench *b, mesh_request request, int prompt, tally tallies[MODES]) {
     double speeds[MODES][MOST_ROUNDS];
     for (int round = 0; round < b->rounds; round++) {
         run runs[MODES] = {{0}};
         for (int mode = 0; mode < MODES; mode++) {
-            MESH_TRY(time_run(b->models[mode != PLAIN], request, mode, &runs[mode]));
+            MESH_TRY(time_run(b->models[mode != PLAIN], request, mode, &runs[mode], &tallies[mode]));
             if (runs[mode].digest != runs[PLAIN].digest) {
                 return MESH_FAIL(MESH_ERROR_DEVICE, "prompt %d has another digest with %s", prompt,
                                  mode_names[mode]);
             }
             speeds[mode][round] = runs[mode].speed;
-            tallies[mode].right_by_model += runs[mode].right_by_model;
-            tallies[mode].right_by_repeats += runs[mode].right_by_repeats;
-            tallies[mode].wrong += runs[mode].wrong;
         }
     }
     for (int mode = 0; mode < MODES; mode++) {

@@ -3,6 +3,6 @@ pytest_files += ['python/test_package.py', 'python/test_processes.py', 'python/t
 pytest_depends += python_package
 
 # Python is not built with the sanitizers, so it must load their runtime first. conftest.py sees to that.
-if python_package.length() > 0 and '@0@'.format(get_option('b_sanitize')).contains('address')
+if python_package.length() > 0 and uses_asan
   test_env.set('MESH_ASAN_RUNTIME', run_command(cc, '-print-file-name=libasan.so', check: true).stdout().strip())
 endif

@@ -27,8 +27,14 @@ have() {
     command -v "$1" >/dev/null
 }
 
-python_has() {
-    python3 -c "import $1" || /usr/bin/python3 -c "import $1"
+# Prints the Python that can run the tests.
+test_python() {
+    local python
+    for python in python3 /usr/bin/python3; do
+        if $python -c 'import numpy, pytest' 2>/dev/null; then echo $python && return; fi
+    done
+    say 'no Python has both NumPy and pytest'
+    return 1
 }
 
 # Looks for what a Debian package would provide, so that a copy from any other source counts too.
@@ -49,7 +55,7 @@ provided() {
     libmicrohttpd-dev) pkg-config --exists libmicrohttpd ;;
     libopenblas-dev) pkg-config --exists openblas ;;
     locales) [ -f /usr/share/i18n/locales/de_DE ] ;;
-    python3-numpy | python3-pytest) python_has 'numpy, pytest' ;;
+    python3-numpy | python3-pytest) test_python ;;
     python3-dev) pkg-config --exists python3 ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     gcc-aarch64-linux-gnu) have aarch64-linux-gnu-gcc ;;
