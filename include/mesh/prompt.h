@@ -69,6 +69,12 @@ typedef struct mesh_prompt_options {
     /* Fail with MESH_ERROR_LIMIT, before tokenizing, if the text has more bytes than any that fits in the
      * model's context. mesh_prompt_fit judges the rest. */
     bool must_fit;
+
+    /* A conversation, in place of ids, a text or regions. The text is each turn followed by end-of-text, as
+     * DialoGPT was trained, and the tokenizer adds nothing around it. Fails with MESH_ERROR_UNSUPPORTED if
+     * the model has another chat template. */
+    const char *const *turns;
+    size_t turn_count;
 } mesh_prompt_options;
 
 /* Pass sizeof *options, so that a program keeps working when the struct gains fields. Accepts NULL. */

@@ -77,7 +77,8 @@ mesh_status mesh_remote_describe(mesh_remote *remote, const char *file, mesh_blo
                          file, remote->repository, mesh_http_endpoint(remote->http));
     }
     if (says_no_such_file(&reply)) {
-        if (reply.error_code[0] != '\0' && strcmp(reply.commit, remote->store.commit) == 0) {
+        if (reply.error_code[0] != '\0' && strcmp(reply.commit, remote->store.commit) == 0 &&
+            strcmp(file, MESH_CHAT_TEMPLATE_FILE) != 0) {
             mesh_store_mark_absent(&remote->store, file);
         }
         return MESH_OK;

@@ -5,6 +5,10 @@
 #include "hub/http.h"
 #include "hub/store.h"
 
+/* It is asked for once, before the vocabulary. No snapshot is incomplete without it, so its absence is not
+ * noted. */
+#define MESH_CHAT_TEMPLATE_FILE "chat_template.jinja"
+
 typedef struct mesh_remote {
     const char *repository;
     const char *revision;              /* the one that the user asked for; empty if none */

@@ -32,6 +32,7 @@ static mesh_status fetch_optional(mesh_remote *remote, const char *file) {
 }
 
 static mesh_status fetch_tokenizer(mesh_remote *remote) {
+    MESH_TRY(mesh_snapshot_has_vocabulary(&remote->store) ? MESH_OK : fetch(remote, MESH_CHAT_TEMPLATE_FILE));
     for (size_t i = 0; mesh_tokenizer_file_at(i) != NULL; i++) {
         MESH_TRY(fetch_optional(remote, mesh_tokenizer_file_at(i)));
     }

@@ -157,10 +157,52 @@ static mesh_status join_regions(const assembly *parts) {
     return MESH_OK;
 }
 
+static mesh_status join_turns(const assembly *parts) {
+    const char *template_file = mesh_tokenizer_foreign_chat_template(parts->tokenizer);
+    if (template_file != NULL) {
+        return MESH_FAIL(MESH_ERROR_UNSUPPORTED,
+                         "the model has a chat template of its own, in %s, and mesh can only join turns with "
+                         "end-of-text; apply the template yourself, and give the result as a plain prompt",
+                         template_file);
+    }
+    size_t end_length = 0;
+    const char *end = mesh_token_bytes(parts->tokenizer, parts->info->scoring_eos_token, &end_length);
+    if (end_length == 0) {
+        return MESH_FAIL(MESH_ERROR_UNSUPPORTED, "the model has no end-of-text token to join turns with");
+    }
+    for (size_t i = 0; i < parts->options.turn_count; i++) {
+        const char *turn = parts->options.turns[i];
+        if (turn == NULL) {
+            return MESH_FAIL(MESH_ERROR_ARGUMENT, "turn %zu is NULL", i + 1);
+        }
+        MESH_TRY(mesh_bytes_append(&parts->prompt->text, turn, strlen(turn)));
+        MESH_TRY(mesh_bytes_append(&parts->prompt->text, end, end_length));
+    }
+    return MESH_OK;
+}
+
+/* The joined text is tokenized whole, as transformers does with what a chat template gives. */
+static mesh_status take_turns(assembly *parts) {
+    const mesh_prompt_storage *prompt = parts->prompt;
+    parts->options.add_special_tokens = false;
+    MESH_TRY(join_turns(parts));
+    MESH_TRY(take_text(parts, prompt->text.data, prompt->text.length));
+    if (prompt->view.count == 0 || prompt->tokens[prompt->view.count - 1] != parts->info->scoring_eos_token) {
+        return MESH_FAIL(MESH_ERROR_UNSUPPORTED,
+                         "turns cannot be joined with end-of-text, which is read as ordinary text here");
+    }
+    return MESH_OK;
+}
+
 static mesh_status check_options(const mesh_prompt_options *options, const mesh_model_info *info) {
-    if ((options->token_count > 0) + (options->text != NULL) + (options->region_count > 0) > 1) {
+    const int sources = (options->token_count > 0) + (options->text != NULL) + (options->region_count > 0);
+    if (sources > 1) {
         return MESH_FAIL(MESH_ERROR_ARGUMENT, "give a prompt only one of tokens, text and regions");
     }
+    if (sources > 0 && options->turn_count > 0) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "a prompt with turns takes no tokens, text or regions");
+    }
+    MESH_TRY(options->turn_count > 0 ? mesh_require(options->turns, "turns") : MESH_OK);
     MESH_TRY(options->token_count > 0 ? mesh_require(options->tokens, "tokens") : MESH_OK);
     MESH_TRY(options->region_count > 0 ? mesh_require(options->regions, "regions") : MESH_OK);
     if (options->bos && info->scoring_bos_token < 0) {
@@ -180,8 +222,8 @@ static mesh_status assemble(assembly *parts) {
     const size_t length = text == NULL                       ? 0
                           : options->text_length == SIZE_MAX ? strlen(text)
                                                              : options->text_length;
-    if (mesh_model_tokenizer(parts->model, &parts->tokenizer) != MESH_OK &&
-        (length > 0 || options->region_count > 0)) {
+    const bool joined = options->region_count > 0 || options->turn_count > 0;
+    if (mesh_model_tokenizer(parts->model, &parts->tokenizer) != MESH_OK && (length > 0 || joined)) {
         return MESH_FAIL(MESH_ERROR_UNSUPPORTED,
                          "text needs a tokenizer, though token ids work without one: %s", mesh_last_error());
     }
@@ -190,16 +232,17 @@ static mesh_status assemble(assembly *parts) {
     if (options->region_count > 0) {
         MESH_TRY(join_regions(parts));
         MESH_TRY(take_text(parts, prompt->text.data, prompt->text.length));
+    } else if (options->turn_count > 0) {
+        MESH_TRY(take_turns(parts));
     } else if (text != NULL && parts->tokenizer != NULL) {
         MESH_TRY(take_text(parts, text, length));
     } else {
         MESH_TRY(take_ids(parts));
     }
-    const bool joined = options->region_count > 0;
     mesh_prompt_look_over(prompt, options->context, joined ? prompt->text.data : text,
                           joined ? prompt->text.length : length);
     if (keeps_text(parts)) {
-        MESH_TRY(mesh_bytes_append(&prompt->text, text, length)); /* ids and regions have left theirs there */
+        MESH_TRY(mesh_bytes_append(&prompt->text, text, length)); /* the other sources left theirs there */
         prompt->view.text = prompt->text.data;
         prompt->view.text_length = prompt->text.length;
         prompt->view.offsets = prompt->offsets;

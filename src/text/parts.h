@@ -11,6 +11,7 @@ struct mesh_tokenizer {
     mesh_vocabulary vocabulary;
     mesh_added_tokens added;
     mesh_processor sentencepiece;
+    const char *foreign_chat_template;
 };
 
 #endif

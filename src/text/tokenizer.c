@@ -4,12 +4,14 @@
 #include <string.h>
 
 #include "base/error.h"
+#include "text/files/chat_template.h"
 #include "text/parts.h"
 
 static mesh_status build(const char *folder, mesh_tokenizer_files *files, mesh_tokenizer *tokenizer) {
     mesh_tokenizer_settings *settings = &tokenizer->settings;
     mesh_vocabulary *vocabulary = &tokenizer->vocabulary;
     MESH_TRY(mesh_tokenizer_files_read(folder, files));
+    MESH_TRY(mesh_find_foreign_chat_template(files, &tokenizer->foreign_chat_template));
     MESH_TRY(mesh_tokenizer_settings_read(files, settings));
     MESH_TRY(settings->algorithm == MESH_SENTENCEPIECE
                  ? mesh_processor_open(&tokenizer->sentencepiece, files, settings, vocabulary)
@@ -57,6 +59,10 @@ size_t mesh_tokenizer_size(const mesh_tokenizer *tokenizer) {
 mesh_special_tokens mesh_tokenizer_special_tokens(const mesh_tokenizer *tokenizer) {
     return (mesh_special_tokens){tokenizer->added.bos, tokenizer->added.eos, tokenizer->settings.before.count,
                                  tokenizer->settings.after.count, !tokenizer->settings.staged};
+}
+
+const char *mesh_tokenizer_foreign_chat_template(const mesh_tokenizer *tokenizer) {
+    return tokenizer->foreign_chat_template;
 }
 
 size_t mesh_tokenizer_longest_token(const mesh_tokenizer *tokenizer) {

@@ -28,6 +28,9 @@ typedef struct mesh_special_tokens {
 
 mesh_special_tokens mesh_tokenizer_special_tokens(const mesh_tokenizer *tokenizer);
 
+/* The name of the file that holds another chat template than DialoGPT's; NULL if none does. */
+const char *mesh_tokenizer_foreign_chat_template(const mesh_tokenizer *tokenizer);
+
 /* The most bytes that mesh_token_bytes gives for any id. */
 size_t mesh_tokenizer_longest_token(const mesh_tokenizer *tokenizer);
 

@@ -71,6 +71,12 @@ def test_tokenizing_fetches_no_weights(hub, user, files):
     assert {request.file for request in hub.requests if request.method == "GET"} == {WEIGHTS}
 
 
+def test_a_chat_template_comes_with_the_tokenizer(hub, user):
+    files = model_files() | {"chat_template.jinja": b"{{ messages }}"}
+    hub.publish(REPOSITORY, files)
+    assert user.pull() == files
+
+
 def test_a_repository_may_hold_only_a_tokenizer(hub, user):
     hub.publish(REPOSITORY, tokenizer_files())
     assert user.run(*TOKENIZE).stdout == b"256\n"

@@ -101,6 +101,29 @@ START_TEST(a_prompt_has_one_bos_and_its_lead_covers_no_text) {
 }
 END_TEST
 
+START_TEST(each_turn_is_followed_by_end_of_text) {
+    mesh_prompt *joined = prompt_of(options_for("the dog<|endoftext|><|endoftext|> is<|endoftext|>"));
+    mesh_prompt_options options = options_for(NULL);
+    options.turns = (const char *[]){"the dog", "", " is", NULL};
+    options.turn_count = 3;
+    mesh_prompt *prompt = prompt_of(options);
+    ck_assert_str_eq(prompt->text, joined->text);
+    ck_assert_uint_eq(prompt->count, joined->count);
+    ck_assert_mem_eq(prompt->tokens, joined->tokens, joined->count * sizeof *joined->tokens);
+    mesh_prompt_free(prompt);
+    mesh_prompt_free(joined);
+
+    options.plain = true;
+    ASSERT_FAILS(mesh_prompt_create(model, &options, &prompt), MESH_ERROR_UNSUPPORTED, "ordinary text");
+    options.turn_count = 4;
+    ASSERT_FAILS(mesh_prompt_create(model, &options, &prompt), MESH_ERROR_ARGUMENT, "turn 4 is NULL");
+    options.turns = NULL;
+    ASSERT_FAILS(mesh_prompt_create(model, &options, &prompt), MESH_ERROR_ARGUMENT, "turns is NULL");
+    options.text = "a";
+    ASSERT_FAILS(mesh_prompt_create(model, &options, &prompt), MESH_ERROR_ARGUMENT, "takes no tokens, text");
+}
+END_TEST
+
 START_TEST(truncating_keeps_the_text_in_step_with_the_tokens) {
     mesh_prompt_options options = options_for("the dog is the dog");
     options.bos = true;
@@ -439,6 +462,7 @@ int main(int argc, char **argv) {
     TCase *cases = tcase_create("tasks");
     tcase_add_checked_fixture(cases, open_with_tokenizer, close_model);
     tcase_add_loop_test(cases, a_prompt_has_one_bos_and_its_lead_covers_no_text, 0, 4);
+    tcase_add_test(cases, each_turn_is_followed_by_end_of_text);
     tcase_add_test(cases, truncating_keeps_the_text_in_step_with_the_tokens);
     tcase_add_test(cases, a_prompt_that_does_not_fit_is_unchanged);
     tcase_add_test(cases, the_engine_too_starts_from_bos_if_there_is_no_end_of_text);
