@@ -173,6 +173,23 @@ void mesh_json_put_top_lists(mesh_buffer *out, const mesh_result *result, size_t
     }
 }
 
+void mesh_json_put_words(mesh_buffer *out, const char *text, const mesh_word *words, size_t count,
+                         double scale) {
+    mesh_json_open(out, "words", '[');
+    for (size_t i = 0; i < count; i++) {
+        const mesh_word *word = &words[i];
+        mesh_json_open(out, NULL, '{');
+        mesh_json_put_bytes(out, "word", text + word->start, word->end - word->start);
+        mesh_json_put_unsigned(out, "start", word->start);
+        mesh_json_put_unsigned(out, "end", word->end);
+        mesh_json_put_unsigned(out, "n_tokens", word->token_count);
+        mesh_json_put_float(out, "logprob", (float)(word->logprob * scale));
+        mesh_json_put_float(out, "corrected_logprob", (float)(word->corrected_logprob * scale));
+        mesh_json_close(out, '}');
+    }
+    mesh_json_close(out, ']');
+}
+
 void mesh_json_put_digest(mesh_buffer *out, const char *key, uint64_t digest) {
     begin_value(out, key);
     mesh_print(out, "\"%016" PRIx64 "\"", digest);

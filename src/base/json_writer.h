@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "base/buffer.h"
-#include "mesh/request.h"
+#include "mesh/task.h"
 
 /* `bracket` is '{' or '[', then '}' or ']'. */
 void mesh_json_open(mesh_buffer *out, const char *key, char bracket);
@@ -38,6 +38,10 @@ void mesh_json_put_floats(mesh_buffer *out, const char *key, const float *values
  * unscored. Log-probabilities are multiplied by `scale`. */
 void mesh_json_put_top_lists(mesh_buffer *out, const mesh_result *result, size_t first, size_t count,
                              double scale);
+
+/* "words", for those of `text`. Log-probabilities are multiplied by `scale`. */
+void mesh_json_put_words(mesh_buffer *out, const char *text, const mesh_word *words, size_t count,
+                         double scale);
 
 /* 16 hex digits. */
 void mesh_json_put_digest(mesh_buffer *out, const char *key, uint64_t digest);

@@ -153,6 +153,7 @@ static mesh_status submit_probe(word_scoring *scoring, word_phase phase, size_t 
     request.edits = text->edits;
     request.edit_count = text->edit_count;
     request.user = text->user;
+    request.group = text->group;
     scoring->phase = phase;
     const mesh_status status = mesh_submit(scoring->probe, &request);
     free(tokens);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "cli/serve/fields.h"
 #include "cli/serve/info_routes.h"
 #include "cli/serve/reply.h"
 #include "model/fuzz_file.h"
@@ -90,7 +91,10 @@ static void check_limits(const serve_completion *completion) {
     for (size_t i = 0; i < completion->choice_count; i++) {
         const serve_choice *choice = &completion->choices[i];
         const size_t count = choice->prompt->fitted->count;
-        require(count >= 1 && count <= CONTEXT && count + choice->prompt->fitted->steps <= CONTEXT + 1);
+        require(count >= 1);
+        require(completion->request.route == SERVE_ROUTE_SCORE
+                    ? count <= SERVE_MAX_SCORED_TOKENS + 1
+                    : count <= CONTEXT && count + choice->prompt->fitted->steps <= CONTEXT + 1);
         tokens += count + choice->prompt->fitted->steps;
         listed += (choice->prompt_scores + choice->prompt->fitted->steps) * completion->request.top_count;
     }
@@ -157,21 +161,27 @@ static void check_reply(serve_completion *completion, const serve_model *model) 
     serve_reply_free(reply);
 }
 
-static void check_routes(const mesh_json_object *body, const serve_model *model) {
-    mesh_buffer out = {0};
-    check_outcome(serve_tokenize(&out, model, body), &out);
-    check_outcome(serve_detokenize(&out, model, body), &out);
+static void check_completion(serve_route_id route, const mesh_json_object *body, const serve_model *model) {
     serve_error error;
-    serve_completion *completion = serve_completion_create(body, model, &error);
+    serve_completion *completion = serve_completion_create(route, body, model, &error);
     if (completion == NULL) {
         check_refusal(&error);
         return;
     }
     check_limits(completion);
-    if (completion->choice_count <= MAX_ANSWERED) {
+    if (completion->choice_count <= MAX_ANSWERED && completion->request.prompts[0].fitted->count <= CONTEXT) {
         check_reply(completion, model);
     }
     serve_completion_release(completion);
+}
+
+static void check_routes(const mesh_json_object *body, const serve_model *model) {
+    mesh_buffer out = {0};
+    check_outcome(serve_tokenize(&out, model, body), &out);
+    check_outcome(serve_detokenize(&out, model, body), &out);
+    check_completion(SERVE_ROUTE_COMPLETIONS, body, model);
+    check_completion(SERVE_ROUTE_CHAT, body, model);
+    check_completion(SERVE_ROUTE_SCORE, body, model);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

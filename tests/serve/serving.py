@@ -11,6 +11,7 @@ import urllib.parse
 from programs import TIMEOUT, reject
 
 COMPLETIONS = "/v1/completions"
+CHAT = "/v1/chat/completions"
 MAX_BODY = 4 << 20
 
 
@@ -33,7 +34,7 @@ def extend(whole, part):
     for key, value in part.items():
         if isinstance(value, dict):
             extend(whole.setdefault(key, {}), value)
-        elif key == "text" and value is not None or isinstance(value, list):
+        elif key in ("text", "content") and value is not None or isinstance(value, list):
             whole[key] = whole.get(key, value[:0]) + value
         else:
             whole[key] = value
@@ -123,11 +124,11 @@ class Server:
         assert response.headers["Content-Type"] == "application/json"
         return parse(response.data)
 
-    def choices(self, **body):
-        return choices_of(self.call(body).data, body.get("stream"))
+    def choices(self, path=COMPLETIONS, **body):
+        return choices_of(self.call(body, path).data, body.get("stream"))
 
-    def choice(self, **body):
-        (choice,) = self.choices(**body)
+    def choice(self, path=COMPLETIONS, **body):
+        (choice,) = self.choices(path, **body)
         return choice
 
     def refuses(self, body, path=COMPLETIONS, status=400, saying="", **options):

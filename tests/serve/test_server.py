@@ -40,7 +40,7 @@ def test_the_address(serve, server, program):
 def test_routes_and_methods(server):
     assert server.json("/health") == {"status": "ok"}
     assert server.call(path="/health", method="HEAD").data == b""
-    server.refuses({"messages": []}, "/v1/chat/completions", status=404, saying="/v1/completions")
+    server.refuses({"input": "a"}, "/v1/responses", status=404, saying="/v1/completions")
     server.refuses(None, "/%22%ff%0a", status=404, saying='/"\ufffd\n')
     assert server.call(status=405).headers["Allow"] == "POST"
 

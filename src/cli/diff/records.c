@@ -123,6 +123,21 @@ static mesh_status add_rows(diff_records *records, mesh_buffer *out) {
     return mesh_buffer_status(&records->rows);
 }
 
+/* A choice has a list of them, or as in a chat, an object for each token. */
+static void add_logprobs(mesh_buffer *out, mesh_json_span logprobs) {
+    copy_value(out, "logprobs", field_of(logprobs, "token_logprobs"));
+    const mesh_json_span content = field_of(logprobs, "content");
+    if (content.start == NULL || content.start[0] != '[') {
+        return;
+    }
+    mesh_json_open(out, "logprobs", '[');
+    for (mesh_json_span token = {0}; mesh_json_next_written_item(content, &token);) {
+        const mesh_json_span logprob = field_of(token, "logprob");
+        copy_value(out, NULL, logprob.start != NULL ? logprob : token);
+    }
+    mesh_json_close(out, ']');
+}
+
 /* An event of a stream has only the end of its choice. */
 static mesh_status add_choice(diff_records *records, mesh_json_span mesh, mesh_buffer *out) {
     const size_t count = mesh_json_count(setting(records, "runs"));
@@ -139,12 +154,14 @@ static mesh_status add_choice(diff_records *records, mesh_json_span mesh, mesh_b
     copy_fields(out, records->run);
     copy_value(out, "digest", field_of(records->choice, "digest"));
     copy_value(out, "seed", field_of(records->choice, "seed"));
-    copy_value(out, "logprobs", field_of(field_of(records->choice, "logprobs"), "token_logprobs"));
+    add_logprobs(out, field_of(records->choice, "logprobs"));
+    copy_value(out, "words", field_of(records->choice, "words"));
     if (!mesh_json_is_true(setting(records, "stream"))) {
         copy_value(out, "tokens", field_of(records->choice, "token_ids"));
         if (!mesh_json_is_true(setting(records, "echo")) &&
             !mesh_json_is_true(setting(records, "skip_special_tokens"))) {
             copy_value(out, "text", field_of(records->choice, "text"));
+            copy_value(out, "text", field_of(field_of(records->choice, "message"), "content"));
         }
     }
     return MESH_OK;

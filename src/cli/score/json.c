@@ -122,22 +122,6 @@ static void write_tokens(const scorer *score, const score_text *text, mesh_buffe
     }
 }
 
-static void write_words(const scorer *score, const score_text *text, mesh_buffer *out) {
-    mesh_json_open(out, "words", '[');
-    for (size_t i = 0; i < text->state->word_count; i++) {
-        const mesh_word *word = &text->state->words[i];
-        mesh_json_open(out, NULL, '{');
-        mesh_json_put_bytes(out, "word", text->input.prompt->text + word->start, word->end - word->start);
-        mesh_json_put_unsigned(out, "start", word->start);
-        mesh_json_put_unsigned(out, "end", word->end);
-        mesh_json_put_unsigned(out, "n_tokens", word->token_count);
-        mesh_json_put_float(out, "logprob", (float)(word->logprob * score->scale));
-        mesh_json_put_float(out, "corrected_logprob", (float)(word->corrected_logprob * score->scale));
-        mesh_json_close(out, '}');
-    }
-    mesh_json_close(out, ']');
-}
-
 void score_open_mesh_key(const scorer *score, const score_text *text, uint32_t parts, mesh_buffer *out) {
     const char *record = NULL;
     mesh_json_open(out, "mesh", '{');
@@ -183,7 +167,8 @@ static void write_scores(const scorer *score, const score_text *text, mesh_buffe
     if (score->flags.per == CLI_PER_TOKEN) {
         write_tokens(score, text, out);
     } else if (score->flags.per == CLI_PER_WORD) {
-        write_words(score, text, out);
+        mesh_json_put_words(out, text->input.prompt->text, text->state->words, text->state->word_count,
+                            score->scale);
     }
     write_mesh_key(score, text, out);
 }

@@ -1,5 +1,6 @@
 #include "cli/serve/body.h"
 
+#include "cli/serve/fields.h"
 #include "cli/serve/info_routes.h"
 
 static mesh_status read_record(serve_body *body, const mesh_json_object *record, const serve_model *model) {
@@ -9,7 +10,7 @@ static mesh_status read_record(serve_body *body, const mesh_json_object *record,
     case SERVE_ROUTE_DETOKENIZE:
         return serve_detokenize(&body->reply, model, record);
     default:
-        body->completion = serve_completion_create(record, model, &body->error);
+        body->completion = serve_completion_create(body->route, record, model, &body->error);
         return MESH_OK;
     }
 }

@@ -15,10 +15,10 @@ static mesh_status allocate_results(serve_choice *choice, const serve_request *r
     return choice->logprobs && choice->top_tokens && choice->top_logprobs ? MESH_OK : MESH_ERROR_MEMORY;
 }
 
-static mesh_status build(serve_completion *completion, const mesh_json_object *body,
+static mesh_status build(serve_completion *completion, serve_route_id route, const mesh_json_object *body,
                          const serve_model *model) {
     serve_request *request = &completion->request;
-    MESH_TRY(serve_request_read(request, body, model));
+    MESH_TRY(serve_request_read(request, route, body, model));
     const size_t count = request->prompt_count * request->samples;
     completion->choices = mesh_allocate(count, sizeof *completion->choices);
     if (completion->choices == NULL) {
@@ -35,8 +35,8 @@ static mesh_status build(serve_completion *completion, const mesh_json_object *b
     return MESH_OK;
 }
 
-serve_completion *serve_completion_create(const mesh_json_object *body, const serve_model *model,
-                                          serve_error *error) {
+serve_completion *serve_completion_create(serve_route_id route, const mesh_json_object *body,
+                                          const serve_model *model, serve_error *error) {
     serve_completion *completion = mesh_allocate(1, sizeof *completion);
     if (completion == NULL) {
         serve_take_error(error, MESH_ERROR_MEMORY);
@@ -45,7 +45,7 @@ serve_completion *serve_completion_create(const mesh_json_object *body, const se
     completion->model = model;
     completion->owners = 1;
     completion->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    const mesh_status status = build(completion, body, model);
+    const mesh_status status = build(completion, route, body, model);
     if (status != MESH_OK) {
         serve_take_error(error, status);
         error->code = completion->request.exceeds_context ? "context_length_exceeded" : error->code;
@@ -65,6 +65,7 @@ void serve_completion_release(serve_completion *completion) {
         free(choice->logprobs);
         free(choice->top_tokens);
         free(choice->top_logprobs);
+        free(choice->words);
         free(choice->run);
     }
     free(completion->settings);
@@ -120,6 +121,19 @@ mesh_status serve_choice_keep_run(serve_choice *choice) {
     char **settings = &choice->completion->settings;
     MESH_TRY(*settings == NULL ? copy_record(choice, MESH_RECORD_SETTINGS, settings) : MESH_OK);
     return copy_record(choice, MESH_RECORD_RUN, &choice->run);
+}
+
+mesh_status serve_choice_keep_words(serve_choice *choice, const mesh_task_state *state) {
+    if (state->word_count == 0) {
+        return MESH_OK;
+    }
+    choice->words = mesh_allocate(state->word_count, sizeof *choice->words);
+    if (choice->words == NULL) {
+        return MESH_ERROR_MEMORY;
+    }
+    memcpy(choice->words, state->words, state->word_count * sizeof *choice->words);
+    choice->word_count = state->word_count;
+    return MESH_OK;
 }
 
 void serve_completion_fail(serve_completion *completion, mesh_status status) {

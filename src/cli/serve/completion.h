@@ -29,6 +29,8 @@ typedef struct serve_choice {
     float *logprobs;
     int32_t *top_tokens; /* [entry][top_count] */
     float *top_logprobs;
+    mesh_word *words; /* of a scored text */
+    size_t word_count;
     char *run; /* its own part of the record, once it has finished */
     serve_progress progress;
 
@@ -63,16 +65,17 @@ typedef struct serve_completion {
 } serve_completion;
 
 /* Reads the request. The completion has one owner. Returns NULL and fills `error` on failure. */
-serve_completion *serve_completion_create(const mesh_json_object *body, const serve_model *model,
-                                          serve_error *error);
+serve_completion *serve_completion_create(serve_route_id route, const mesh_json_object *body,
+                                          const serve_model *model, serve_error *error);
 
 /* Frees it when the last owner lets go. Accepts NULL. */
 void serve_completion_release(serve_completion *completion);
 
 /* For the thread that fills it. A result must have generated a token, or have finished without an error. */
 void serve_choice_record(serve_choice *choice, const mesh_result *result);
-/* Call it before a finished choice is recorded. */
+/* Call these two before a finished choice is recorded. */
 mesh_status serve_choice_keep_run(serve_choice *choice);
+mesh_status serve_choice_keep_words(serve_choice *choice, const mesh_task_state *state);
 void serve_completion_fail(serve_completion *completion, mesh_status status);
 
 /* For the thread that reads it. */

@@ -87,7 +87,7 @@ static bool has_unread_bytes(const serve_connection *connection) {
 static void take_hangup(const serve_server *server, serve_connection *connection) {
     serve_exchange *exchange = connection->exchange;
     connection->hung_up = true;
-    if (exchange != NULL && exchange->submitted && exchange->route == SERVE_ROUTE_COMPLETIONS &&
+    if (exchange != NULL && exchange->submitted && serve_routes[exchange->route].runs_model &&
         exchange->error.http_status == 0) {
         serve_exchange_abandon(exchange);
     } else if ((exchange == NULL || !exchange->responding) && has_unread_bytes(connection)) {

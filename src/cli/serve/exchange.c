@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/serve/info_routes.h"
+#include "cli/serve/page.h"
 #include "cli/serve/responses.h"
 
 /* Most clients read no response until they have sent their whole body. So the body of a refused request is
@@ -65,7 +66,7 @@ static void admit(serve_exchange *exchange, const char *path, const char *method
         serve_set_error(error, 503, "shutting_down", "the server is shutting down");
     } else if (strcmp(method, "OPTIONS") == 0 && serve_sites_share_with(&server->sites, origin)) {
         exchange->is_preflight = true; /* a browser sends it without the key */
-    } else if (exchange->route != SERVE_ROUTE_HEALTH &&
+    } else if (!serve_routes[exchange->route].needs_no_key &&
                !serve_key_accepts(&server->key, serve_exchange_header(exchange, "Authorization"))) {
         serve_set_error(error, 401, "invalid_api_key",
                         "send the server's API key, as 'Authorization: Bearer KEY'");
@@ -257,6 +258,11 @@ static mesh_status run_get_route(serve_exchange *exchange, const char *path) {
 }
 
 static enum MHD_Result answer_get(serve_exchange *exchange, const char *path) {
+    if (exchange->route == SERVE_ROUTE_PAGE) {
+        const serve_page_file *file = serve_find_page_file(path);
+        mesh_append(&exchange->piece, file->text, strlen(file->text));
+        return serve_respond(exchange, file->content_type);
+    }
     const mesh_status status = run_get_route(exchange, path);
     if (status != MESH_OK) {
         serve_take_error(&exchange->error, status);
@@ -273,8 +279,7 @@ enum MHD_Result serve_exchange_handle(void *user, struct MHD_Connection *handle,
     if (exchange == NULL) {
         return begin(user, handle, path, method, state);
     }
-    if (exchange->abandoned ||
-        (exchange->connection->hung_up && exchange->route == SERVE_ROUTE_COMPLETIONS)) {
+    if (exchange->abandoned || (exchange->connection->hung_up && serve_routes[exchange->route].runs_model)) {
         return MHD_NO;
     }
     if (*upload_size > 0) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/json_writer.h"
+#include "cli/serve/fields.h"
 
 static void write_model(mesh_buffer *out, const serve_model *model) {
     mesh_json_open(out, NULL, '{');

@@ -110,3 +110,40 @@ void serve_write_logprobs(mesh_buffer *out, const mesh_tokenizer *tokenizer, con
     mesh_json_close(out, ']');
     mesh_json_put_floats(out, "token_logprobs", choice->logprobs + first, end - first);
 }
+
+const char *serve_echoed_text(const mesh_prompt *prompt, size_t index, size_t *length) {
+    *length = prompt->offsets != NULL ? prompt->offsets[index + 1] - prompt->offsets[index] : 0;
+    return *length > 0 ? prompt->text + prompt->offsets[index] : "";
+}
+
+/* Leaves the object open. */
+static void open_token(mesh_buffer *out, spelling name, float logprob, const char *bytes, size_t length) {
+    mesh_json_open(out, NULL, '{');
+    mesh_json_put_integer(out, "id", name.token);
+    mesh_json_put_raw(out, "token", "", 0);
+    append_name(out, name, true);
+    mesh_json_put_float(out, "logprob", logprob);
+    mesh_json_open(out, "bytes", '[');
+    for (size_t i = 0; i < length; i++) {
+        mesh_json_put_unsigned(out, NULL, (unsigned char)bytes[i]);
+    }
+    mesh_json_close(out, ']');
+}
+
+void serve_write_details(mesh_buffer *out, const mesh_tokenizer *tokenizer, const serve_choice *choice,
+                         size_t entry) {
+    const int32_t token = token_at(choice, entry);
+    size_t length = 0;
+    const char *bytes = entry < choice->prompt_scores
+                            ? serve_echoed_text(choice->prompt->fitted, entry, &length)
+                            : mesh_token_bytes(tokenizer, token, &length);
+    open_token(out, spell(tokenizer, token), choice->logprobs[entry], bytes, length);
+    mesh_json_open(out, "top_logprobs", '[');
+    const size_t top = isnan(choice->logprobs[entry]) ? 0 : choice->completion->request.top_count;
+    for (size_t i = entry * top; i < (entry + 1) * top; i++) {
+        bytes = mesh_token_bytes(tokenizer, choice->top_tokens[i], &length);
+        open_token(out, spell(tokenizer, choice->top_tokens[i]), choice->top_logprobs[i], bytes, length);
+        mesh_json_close(out, '}');
+    }
+    mesh_append(out, "]}", 2);
+}

@@ -1,15 +1,17 @@
-/* Reading the body of a POST, and from it a request for completions. */
+/* A request that runs the model: for completions, for a chat or for scores. */
 #ifndef MESH_SERVE_REQUEST_H
 #define MESH_SERVE_REQUEST_H
 
 #include "cli/common/prompt.h"
 #include "cli/common/settings.h"
+#include "cli/serve/routes.h"
 
 /* What one request may ask for. Tokens and log-probabilities are summed over its choices. */
 enum {
     SERVE_MAX_BODY = 4 << 20,
     SERVE_MAX_CHOICES = 1024,
     SERVE_MAX_TOKENS = 1 << 18,
+    SERVE_MAX_SCORED_TOKENS = 1 << 14,
     SERVE_MAX_LOGPROBS = 1 << 20,
     SERVE_MAX_STOP_BYTES = 256
 };
@@ -28,6 +30,7 @@ typedef struct serve_prompt {
 } serve_prompt;
 
 typedef struct serve_request {
+    serve_route_id route;
     serve_prompt *prompts;
     size_t prompt_count;
     size_t samples;
@@ -36,6 +39,8 @@ typedef struct serve_request {
     char *stop_texts; /* holds the settings' stop strings */
     bool logprobs;
     size_t top_count;
+    bool token_details; /* "logprobs" has an object for each token, as in a chat */
+    bool bos;
     bool echo;
     bool stream;
     bool stream_usage;
@@ -45,18 +50,8 @@ typedef struct serve_request {
     bool exceeds_context; /* why it was refused, if it was */
 } serve_request;
 
-/* On failure the record is left empty. */
-mesh_status serve_parse_body(const char *body, size_t length, mesh_json_object *record);
-
-/* Refuses fields that are not among `names`, which ends in NULL, and a "model" that is not this one. */
-mesh_status serve_check_fields(const mesh_json_object *record, const serve_model *model,
-                               const char *const *names);
-
-/* `name` is NUL-terminated. */
-mesh_status serve_check_model_name(const serve_model *model, const char *name, size_t length);
-
 /* Free the request whether or not this succeeds. It does not point into the record. */
-mesh_status serve_request_read(serve_request *request, const mesh_json_object *record,
+mesh_status serve_request_read(serve_request *request, serve_route_id route, const mesh_json_object *record,
                                const serve_model *model);
 void serve_request_free(serve_request *request);
 

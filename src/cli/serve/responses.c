@@ -1,5 +1,7 @@
 #include "cli/serve/responses.h"
 
+#include "cli/serve/page.h"
+
 enum {
     BLOCK_BYTES = 16 << 10
 };
@@ -20,6 +22,7 @@ static enum MHD_Result queue(serve_exchange *exchange, unsigned status, const ch
         {true, "Content-Type", content_type},
         {true, "Cache-Control", "no-store"},
         {true, "X-Content-Type-Options", "nosniff"},
+        {exchange->route == SERVE_ROUTE_PAGE, "Content-Security-Policy", SERVE_PAGE_POLICY},
         {status == 401, "WWW-Authenticate", "Bearer"},
         {status == 405, "Allow", methods},
         {serve_sites_share_with(&exchange->server->sites, origin), "Access-Control-Allow-Origin", origin},

@@ -6,6 +6,8 @@
 
 typedef enum serve_route_id {
     SERVE_ROUTE_COMPLETIONS,
+    SERVE_ROUTE_CHAT,
+    SERVE_ROUTE_SCORE,
     SERVE_ROUTE_MODELS,
     SERVE_ROUTE_MODEL,
     SERVE_ROUTE_TOKENIZER_INFO,
@@ -13,6 +15,7 @@ typedef enum serve_route_id {
     SERVE_ROUTE_DETOKENIZE,
     SERVE_ROUTE_HEALTH,
     SERVE_ROUTE_METRICS,
+    SERVE_ROUTE_PAGE, /* and its files; it follows the routes that are found by their `path` */
     SERVE_ROUTE_UNKNOWN,
     SERVE_ROUTE_COUNT
 } serve_route_id;
@@ -20,6 +23,8 @@ typedef enum serve_route_id {
 typedef struct serve_route {
     const char *path; /* one that ends in a slash is followed by a name */
     bool takes_post;  /* otherwise GET and HEAD */
+    bool runs_model;
+    bool needs_no_key;
 } serve_route;
 
 extern const serve_route serve_routes[SERVE_ROUTE_COUNT];

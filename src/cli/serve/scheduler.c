@@ -76,7 +76,7 @@ static serve_choice *next_to_start(serve_completion *completion) {
     return NULL;
 }
 
-static mesh_status create_samples(serve_scheduler *scheduler, serve_choice *first) {
+static mesh_request request_for(const serve_choice *first) {
     const serve_request *asked = &first->completion->request;
     mesh_request request = cli_settings_request(&asked->settings);
     request.score_from = serve_scores_prompts(asked) ? 0 : MESH_SCORE_NONE;
@@ -84,19 +84,34 @@ static mesh_status create_samples(serve_scheduler *scheduler, serve_choice *firs
     request.top_count = (int32_t)asked->top_count;
     request.seed = first->prompt->seed;
     request.group = first->completion->group;
-    scheduler->metrics.prompt_tokens += first->prompt->fitted->count;
-    return mesh_samples_create(scheduler->context, first->prompt->fitted, &request, &first->samples);
+    return request;
+}
+
+static mesh_status start_scoring(serve_scheduler *scheduler, serve_choice *choice) {
+    mesh_request request = request_for(choice);
+    request.user = choice;
+    return mesh_task_score_words(scheduler->context, choice->prompt->fitted, &request, &choice->task);
 }
 
 /* The choices of a prompt start in order. */
-static mesh_status start_choice(serve_scheduler *scheduler, serve_choice *choice) {
+static mesh_status start_sample(serve_scheduler *scheduler, serve_choice *choice) {
     serve_choice *first = choice - choice->sample;
-    MESH_TRY(choice == first ? create_samples(scheduler, first) : MESH_OK);
+    if (choice == first) {
+        const mesh_request request = request_for(first);
+        MESH_TRY(mesh_samples_create(scheduler->context, first->prompt->fitted, &request, &first->samples));
+    }
     MESH_TRY(mesh_samples_start(first->samples, choice->sample, choice, &choice->task));
     if (choice->sample + 1 == choice->completion->request.samples) {
         mesh_samples_free(first->samples);
         first->samples = NULL;
     }
+    return MESH_OK;
+}
+
+static mesh_status start_choice(serve_scheduler *scheduler, serve_choice *choice) {
+    const bool scores = choice->completion->request.route == SERVE_ROUTE_SCORE;
+    scheduler->metrics.prompt_tokens += choice->sample == 0 ? choice->prompt->fitted->count : 0;
+    MESH_TRY(scores ? start_scoring(scheduler, choice) : start_sample(scheduler, choice));
     choice->started = true;
     choice->completion->unstarted--;
     scheduler->metrics.choices_waiting--;
@@ -154,6 +169,7 @@ static mesh_status take_result(serve_scheduler *scheduler, serve_choice *choice)
     if (result->generated_count == 0 && !state->finished) {
         return MESH_OK;
     }
+    MESH_TRY(state->finished ? serve_choice_keep_words(choice, state) : MESH_OK);
     MESH_TRY(state->finished ? serve_choice_keep_run(choice) : MESH_OK);
     if (choice->progress.generated == 0) {
         choice->seed = state->request->seed;

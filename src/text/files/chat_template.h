@@ -1,6 +1,6 @@
 /* mesh runs no chat templates. It joins turns as DialoGPT's template does, and so must know of any other. */
-#ifndef MESH_TEXT_FILES_CHAT_TEMPLATE_H
-#define MESH_TEXT_FILES_CHAT_TEMPLATE_H
+#ifndef MESH_TEXT_CHAT_TEMPLATE_H
+#define MESH_TEXT_CHAT_TEMPLATE_H
 
 #include "text/files/files.h"
 
