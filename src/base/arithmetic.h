@@ -200,9 +200,12 @@ MESH_SCALAR float mesh_class_logprob(mesh_masses masses) {
     return mesh_log(mesh_from_mass(masses.in_class) / mesh_from_mass(masses.total));
 }
 
+MESH_SCALAR float mesh_hold_finite(float value) {
+    return value > FLT_MAX ? FLT_MAX : value < -FLT_MAX ? -FLT_MAX : value;
+}
+
 MESH_SCALAR float mesh_penalize(float logit, float penalty) {
-    const float penalized = logit < 0 ? logit * penalty : logit / penalty;
-    return penalized > FLT_MAX ? FLT_MAX : penalized < -FLT_MAX ? -FLT_MAX : penalized;
+    return mesh_hold_finite(logit < 0 ? logit * penalty : logit / penalty);
 }
 
 /* Top-p keeps a token while the mass of the likelier ones is below this. `top_p` is below 1. */

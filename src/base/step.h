@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/arithmetic.h"
+#include "base/adjustment.h"
 #include "mesh/request.h"
 
 /* A token of the batch. A negative `token` stands for the token that logit request `-1 - token` of the step
@@ -44,14 +44,6 @@ MESH_SCALAR mesh_attending mesh_attending_rows(mesh_span span, bool logit_rows_o
     return attending;
 }
 
-typedef struct mesh_sampling {
-    float repeat_penalty;
-    float temperature;
-    int32_t top_k;
-    float top_p;
-    float min_p;
-} mesh_sampling;
-
 /* What is wanted of one row's logits. A batch's requests are in the order of their rows. */
 typedef struct mesh_logit_request {
     uint64_t noise_key;
@@ -60,21 +52,33 @@ typedef struct mesh_logit_request {
     int32_t top_count;
     bool scores;
     bool sums_class;
+    bool restricts; /* as in mesh_adjuster */
+    /* For beam search: the top list has the largest adjusted log-probabilities, and may end in -infinity. */
+    bool lists_adjusted;
     mesh_sampling sampling;
-    /* The penalty applies to the row's own token, and to these entries of the step's `history`. */
+    /* The repetition penalty applies to the row's own token, and to these entries of the step's `history`. */
     int32_t first_history;
     int32_t history_count;
+    int32_t first_adjustment; /* in the step's `adjustments` */
+    int32_t adjustment_count;
 } mesh_logit_request;
 
+/* Whether anything changes the logits before the choice. */
+MESH_SCALAR bool mesh_adjusts(const mesh_logit_request *request) {
+    const mesh_sampling *sampling = &request->sampling;
+    return sampling->repeat_penalty != 1 || sampling->presence_penalty != 0 ||
+           sampling->frequency_penalty != 0 || request->adjustment_count > 0 || request->restricts;
+}
+
 MESH_SCALAR int mesh_scored_token(const mesh_logit_request *request, int choice) {
-    return request->target >= 0 ? request->target : choice;
+    return request->target >= 0 ? request->target : choice >= 0 ? choice : 0;
 }
 
 /* The answer to a logit request. If the logits are not all finite, only `finite` and `choice` (0) are set. */
 typedef struct mesh_answer {
     uint64_t row_hash;
     int32_t finite;
-    int32_t choice;
+    int32_t choice; /* -1 if every token is banned; token 0 is then scored, and passed to the next step */
     /* Set if the request scores. */
     int32_t rank;
     float logprob;
@@ -90,12 +94,14 @@ typedef struct mesh_batch {
     mesh_logit_request *logit_requests;
     void **pages; /* the sequences' page tables, one after another */
     int32_t *history;
+    mesh_adjustment *adjustments;
     const uint8_t *token_class; /* [vocabulary], or NULL */
     int row_count;
     int span_count;
     int logit_request_count;
     int page_count;
     int history_count;
+    int adjustment_count;
     int slot;      /* steps take turns at 0 and 1, so that one can be prepared while the other runs */
     bool stepwise; /* the host copies rows between some operations, so none may be deferred or recorded */
 } mesh_batch;
@@ -105,6 +111,7 @@ typedef struct mesh_batch_limits {
     int rows;
     int pages;
     int history;
+    int adjustments;
     int logit_rows; /* in one call of `vocab` or `reduce` */
 } mesh_batch_limits;
 

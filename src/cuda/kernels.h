@@ -36,7 +36,7 @@ typedef struct mesh_device_batch {
     mesh_row *rows; /* `embed` replaces negative tokens */
     const mesh_logit_request *logit_requests;
     void *const *pages;
-    const int32_t *history;
+    const int32_t *history; /* adjustments are counted from here too */
     const uint8_t *token_class;
     mesh_answer *answers;             /* in the host's memory */
     mesh_attention_work attention[2]; /* for all rows, and for those that need logits */

@@ -23,13 +23,13 @@ void mesh_ref_finish_linear(const mesh_stream *stream, const mesh_linear *linear
 
 /* Parts of `reduce` that vectors would not speed up. */
 
-/* Overwrites the entries of `scores` that belong to tokens its sequence has seen with their penalized logits.
- */
-void mesh_ref_penalize(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
-                       float *scores);
+/* Fills `scores` with the request's adjustments of `logits - top - log_total`, which is the logits themselves
+ * or their log-probabilities. */
+void mesh_ref_adjust(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
+                     int count, float top, float log_total, float *scores);
 
 /* Fills in an answer's scores, all but the rank. */
-void mesh_ref_write_scores(const mesh_logit_request *request, const float *logits, int count, float top,
-                           mesh_masses masses, mesh_answer *answer);
+void mesh_ref_write_scores(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
+                           int count, float top, mesh_masses masses, float *scratch, mesh_answer *answer);
 
 #endif

@@ -9,12 +9,23 @@ static int largest(const float *values, int count) {
     return best;
 }
 
-void mesh_ref_penalize(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
-                       float *scores) {
-    for (int i = 0; i <= request->history_count; i++) {
-        const int32_t token = i < request->history_count ? batch->history[request->first_history + i]
-                                                         : batch->rows[request->row].token;
-        scores[token] = mesh_penalize(logits[token], request->sampling.repeat_penalty);
+void mesh_ref_adjust(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
+                     int count, float top, float log_total, float *scores) {
+    const mesh_adjuster adjuster = {
+        request->adjustment_count > 0 ? batch->adjustments + request->first_adjustment : NULL,
+        request->adjustment_count, batch->rows[request->row].token, &request->sampling,
+        request->restricts};
+    for (int token = 0; token < count; token++) {
+        scores[token] = adjuster.restricts ? -INFINITY : logits[token] - top - log_total;
+    }
+    for (int i = 0; i <= adjuster.count; i++) {
+        const int32_t token = i < adjuster.count ? adjuster.list[i].token : adjuster.row_token;
+        scores[token] = mesh_adjust(adjuster, token, logits[token] - top - log_total, false);
+    }
+    for (int i = 0; request->sampling.repeat_penalty != 1 && i <= request->history_count; i++) {
+        const int32_t token =
+            i < request->history_count ? batch->history[request->first_history + i] : adjuster.row_token;
+        scores[token] = mesh_adjust(adjuster, token, logits[token] - top - log_total, true);
     }
 }
 
@@ -47,12 +58,15 @@ static void cut(float *scores, int count, bool by_mass, uint64_t limit) {
 static int choose(const mesh_batch *batch, const mesh_logit_request *request, const float *logits, int count,
                   float *scores) {
     const mesh_sampling sampling = request->sampling;
-    memcpy(scores, logits, (size_t)count * sizeof *scores);
-    mesh_ref_penalize(batch, request, logits, scores);
-    if (sampling.temperature == 0) {
-        return largest(scores, count);
+    mesh_ref_adjust(batch, request, logits, count, 0, 0, scores);
+    const int best = largest(scores, count);
+    const float top = scores[best];
+    if (top == -INFINITY) {
+        return -1;
     }
-    const float top = scores[largest(scores, count)];
+    if (sampling.temperature == 0) {
+        return best;
+    }
     for (int i = 0; i < count; i++) {
         scores[i] = (scores[i] - top) / sampling.temperature;
     }
@@ -77,7 +91,7 @@ static void list_likeliest(const float *logits, int count, int wanted, int32_t *
     int listed = 0;
     float to_beat = -INFINITY;
     for (int token = 0; token < count; token++) {
-        if (logits[token] > to_beat) {
+        if (logits[token] > to_beat || listed < wanted) {
             int place = listed < wanted ? listed++ : wanted - 1;
             for (; place > 0 && logits[tokens[place - 1]] < logits[token]; place--) {
                 tokens[place] = tokens[place - 1];
@@ -88,21 +102,27 @@ static void list_likeliest(const float *logits, int count, int wanted, int32_t *
     }
 }
 
-void mesh_ref_write_scores(const mesh_logit_request *request, const float *logits, int count, float top,
-                           mesh_masses masses, mesh_answer *answer) {
+void mesh_ref_write_scores(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
+                           int count, float top, mesh_masses masses, float *scratch, mesh_answer *answer) {
     answer->logprob = mesh_logprob(masses, logits[mesh_scored_token(request, answer->choice)] - top);
     answer->entropy = mesh_entropy(masses);
     answer->class_logprob = mesh_class_logprob(masses);
+    if (request->lists_adjusted) {
+        mesh_ref_adjust(batch, request, logits, count, top, mesh_log(mesh_from_mass(masses.total)), scratch);
+    }
     if (request->top_count > 0) {
-        list_likeliest(logits, count, request->top_count, answer->top_tokens);
+        list_likeliest(request->lists_adjusted ? scratch : logits, count, request->top_count,
+                       answer->top_tokens);
     }
     for (int i = 0; i < request->top_count; i++) {
-        answer->top_logprobs[i] = mesh_logprob(masses, logits[answer->top_tokens[i]] - top);
+        const int32_t token = answer->top_tokens[i];
+        answer->top_logprobs[i] =
+            request->lists_adjusted ? scratch[token] + 0.0f : mesh_logprob(masses, logits[token] - top);
     }
 }
 
 static void score(const mesh_batch *batch, const mesh_logit_request *request, const float *logits, int count,
-                  mesh_answer *answer) {
+                  float *scratch, mesh_answer *answer) {
     const int token = mesh_scored_token(request, answer->choice);
     const float top = logits[largest(logits, count)];
     mesh_masses masses = {0};
@@ -111,7 +131,7 @@ static void score(const mesh_batch *batch, const mesh_logit_request *request, co
         mesh_add_mass(&masses, logits[i] - top, request->sums_class && batch->token_class[i] != 0);
         answer->rank += logits[i] > logits[token] || (logits[i] == logits[token] && i < token);
     }
-    mesh_ref_write_scores(request, logits, count, top, masses, answer);
+    mesh_ref_write_scores(batch, request, logits, count, top, masses, scratch, answer);
 }
 
 typedef struct reduce_job {
@@ -136,7 +156,7 @@ static void answer_request(const void *argument, int row, int worker) {
         answer->choice = choose(batch, request, logits, count, mesh_host_scratch(job->stream, worker));
     }
     if (answer->finite && request->scores) {
-        score(batch, request, logits, count, answer);
+        score(batch, request, logits, count, mesh_host_scratch(job->stream, worker), answer);
     }
 }
 

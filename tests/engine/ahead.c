@@ -23,7 +23,7 @@ static bool begin(mesh_stream *stream, const mesh_batch *batch, const void *weig
         const int request = -1 - rows[i].token;
         if (request >= 0) {
             refers_back_rightly &= awaited[before] && request < answer_counts[before];
-            rows[i].token = answers[before][request].choice;
+            rows[i].token = mesh_max(0, answers[before][request].choice);
         }
     }
     ck_assert(refers_back_rightly);

@@ -15,8 +15,9 @@ rig *rig_open(mesh_backend *backend, int threads, uint64_t seed) {
                             .logit_requests = r->logit_requests,
                             .pages = r->pages,
                             .history = r->history,
+                            .adjustments = r->adjustments,
                             .stepwise = true};
-    const mesh_batch_limits limits = {RIG_ROWS, RIG_PAGES, RIG_HISTORY, RIG_ROWS};
+    const mesh_batch_limits limits = {RIG_ROWS, RIG_PAGES, RIG_HISTORY, RIG_ADJUSTMENTS, RIG_ROWS};
     ASSERT_OK(r->table->open_stream(backend, limits, threads, NULL, &r->stream));
     return r;
 }

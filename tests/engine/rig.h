@@ -9,6 +9,7 @@
 enum {
     RIG_ROWS = 400,
     RIG_PAGES = 160,
+    RIG_ADJUSTMENTS = 4096,
     RIG_HISTORY = 512
 };
 
@@ -25,6 +26,7 @@ typedef struct rig {
     mesh_logit_request logit_requests[RIG_ROWS];
     void *pages[RIG_PAGES];
     int32_t history[RIG_HISTORY];
+    mesh_adjustment adjustments[RIG_ADJUSTMENTS];
 } rig;
 
 /* Takes over the backend. Two rigs with one seed draw the same data. */

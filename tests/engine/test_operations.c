@@ -350,6 +350,32 @@ static void tied_pages(rig *r) {
     rig_record_rows(r, call.output, rows, width);
 }
 
+/* Some lists ban every token, and some name a token several times. */
+static void draw_adjustments(rig *r, mesh_logit_request *request) {
+    const int count = r->backend->config.vocabulary;
+    const int end =
+        mesh_min(RIG_ADJUSTMENTS - 1, r->batch.adjustment_count + PICK(&r->random, 0, 0, 1, 5, 100));
+    const int gap = PICK(&r->random, 1, 3, count / 5 + 1);
+    const int32_t own = r->batch.rows[request->row].token;
+    request->restricts = PICK(&r->random, false, false, false, true);
+    request->lists_adjusted = request->scores && PICK(&r->random, false, false, true);
+    request->sampling.presence_penalty = 0.7f * (float)PICK(&r->random, 0, 0, 0, -30, 1);
+    request->sampling.frequency_penalty = 0.3f * (float)PICK(&r->random, 0, 0, 0, -3, 5);
+    request->first_adjustment = r->batch.adjustment_count;
+    for (int token = random_between(&r->random, 0, gap - 1); token < count && r->batch.adjustment_count < end;
+         token += random_between(&r->random, 1, gap)) {
+        for (int kind = MESH_ADJUST_BIAS; kind <= MESH_ADJUST_ALLOW && r->batch.adjustment_count < end;
+             kind++) {
+            const float amount = kind == MESH_ADJUST_COUNT ? (float)PICK(&r->random, 1, 2, 40) :
+                (float)PICK(&r->random, -30, -1, 2, 9, 30) * (PICK(&r->random, 0, 0, 0, 1) ? 1e37f : 1);
+            r->adjustments[r->batch.adjustment_count] =
+                (mesh_adjustment){token, kind, amount, PICK(&r->random, -1, own, own + 1)};
+            r->batch.adjustment_count += PICK(&r->random, 0, 1);
+        }
+    }
+    request->adjustment_count = r->batch.adjustment_count - request->first_adjustment;
+}
+
 static void draw_logit_request(rig *r, mesh_logit_request *request) {
     const int count = r->backend->config.vocabulary;
     request->noise_key = random_next(&r->random);
@@ -366,6 +392,7 @@ static void draw_logit_request(rig *r, mesh_logit_request *request) {
     request->first_history = random_between(&r->random, 0, RIG_HISTORY / 2);
     request->history_count =
         request->sampling.repeat_penalty != 1 ? random_between(&r->random, 0, RIG_HISTORY / 2) : 0;
+    draw_adjustments(r, request);
 }
 
 /* Rows that are smooth, full of ties, all alike, as wide as binary32 allows, or not finite. */

@@ -5,7 +5,7 @@
 
 enum {
     ALIGNMENT = 16,
-    ARRAYS = 9,
+    ARRAYS = 10,
     FEWEST_TILED_ROWS = 5,
     ROWS_FOR_TALL_TILES = 2048, /* with fewer, tiles of 64 rows would leave multiprocessors idle */
     TALL_TILE_SHARED_BYTES = 96 << 10
@@ -15,6 +15,7 @@ size_t mesh_cuda_batch_capacity(const mesh_config *config, mesh_batch_limits lim
     return (size_t)limits.rows *
                (sizeof(mesh_row) + sizeof(mesh_logit_request) + 2 * sizeof(mesh_attending)) +
            (size_t)limits.pages * sizeof(void *) + (size_t)limits.history * sizeof(int32_t) +
+           (size_t)limits.adjustments * sizeof(mesh_adjustment) +
            (size_t)mesh_round_up(config->vocabulary, MESH_I8_TILE) + (size_t)ARRAYS * ALIGNMENT;
 }
 
@@ -76,7 +77,7 @@ static bool only_scores(const mesh_batch *batch) {
     for (int i = 0; i < batch->logit_request_count; i++) {
         const mesh_logit_request *request = &batch->logit_requests[i];
         if (request->target < 0 || !request->scores || request->top_count > 0 ||
-            request->sampling.temperature > 0 || request->sampling.repeat_penalty != 1) {
+            request->sampling.temperature > 0 || mesh_adjusts(request)) {
             return false;
         }
     }
@@ -118,13 +119,20 @@ size_t mesh_cuda_stage_batch(const mesh_launch *launch, const mesh_batch *batch,
         staged->token_class = add_array(&l, batch->token_class, config->vocabulary, 1);
     }
 
-    /* The history follows the page tables, and is addressed from their start. */
+    /* The history and the adjustments follow the page tables, and are addressed from their start. So their
+     * sizes move no array, and one graph serves whatever they hold. */
+    _Static_assert(ALIGNMENT % sizeof *batch->adjustments == 0, "an aligned distance is whole adjustments");
     void *tables = add_array(&l, batch->pages, batch->page_count, sizeof *batch->pages);
     add(&l, batch->history, batch->history_count, sizeof *batch->history);
+    const mesh_adjustment *adjustments = start_array(&l);
+    if (batch->adjustment_count > 0) {
+        add(&l, batch->adjustments, batch->adjustment_count, sizeof *batch->adjustments);
+    }
     staged->pages = tables;
     staged->history = tables;
     for (int i = 0; i < batch->logit_request_count; i++) {
         requests[i].first_history += batch->page_count * (int)(sizeof *batch->pages / sizeof *batch->history);
+        requests[i].first_adjustment += (int)(adjustments - (const mesh_adjustment *)tables);
     }
     return l.size;
 }

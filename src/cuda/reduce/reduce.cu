@@ -37,15 +37,44 @@ struct logit_row {
     }
 };
 
-/* Logits after the repetition penalty. */
-struct penalized_logits {
-    const uint32_t *seen; /* NULL if there is no penalty */
-    float penalty;
+/* A bit for each token that has adjustments, in a block's shared memory. Tokens that are FILTER_BITS apart
+ * share one, which costs only a search in vain. */
+constexpr int FILTER_BITS = 1 << 16;
+
+struct token_filter {
+    uint32_t words[FILTER_BITS / 32];
+
+    __device__ bool may_have(unsigned token) const {
+        return words[token % FILTER_BITS / 32] >> token % 32 & 1;
+    }
+
+    __device__ void fill(const mesh_adjustment *list, int count) {
+        for (int i = threadIdx.x; i < FILTER_BITS / 32; i += TEAM_BLOCK_THREADS) {
+            words[i] = 0;
+        }
+        __syncthreads();
+        for (int i = threadIdx.x; i < count; i += TEAM_BLOCK_THREADS) {
+            const unsigned token = list[i].token;
+            atomicOr(&words[token % FILTER_BITS / 32], 1u << token % 32);
+        }
+    }
+};
+
+/* Logits after a request's penalties and adjustments. */
+struct adjusted_logits {
+    const token_filter *listed; /* NULL if nothing changes the logits */
+    const uint32_t *seen;       /* NULL if there is no repetition penalty */
+    mesh_adjuster adjuster;
 
     __device__ float operator()(int token, float logit) const {
-        return seen != nullptr && (__ldcg(seen + token / 32) >> token % 32 & 1)
-                   ? mesh_penalize(logit, penalty)
-                   : logit;
+        if (listed == nullptr) {
+            return logit;
+        }
+        const bool is_seen = seen != nullptr && (__ldcg(seen + token / 32) >> token % 32 & 1);
+        if (is_seen || listed->may_have(token) || token == adjuster.row_token) {
+            return mesh_adjust(adjuster, token, logit, is_seen);
+        }
+        return adjuster.restricts ? -INFINITY : logit;
     }
 };
 
@@ -64,11 +93,11 @@ DEVICE void mark_seen(const logit_row &row, const mesh_device_batch &batch, cons
 }
 
 /* The same search as the CPU's: take the winner, and while top-p drops it, search again above it. */
-DEVICE int sample(const logit_row &row, const mesh_logit_request &request, penalized_logits penalized,
+DEVICE int sample(const logit_row &row, const mesh_logit_request &request, adjusted_logits adjusted,
                   float top) {
     const mesh_sampling sampling = request.sampling;
     const auto score_of = [&](int token, float logit) {
-        return (penalized(token, logit) - top) / sampling.temperature;
+        return (adjusted(token, logit) - top) / sampling.temperature;
     };
     float lowest = -INFINITY;
     if (sampling.top_k > 0) {
@@ -106,7 +135,7 @@ DEVICE int sample(const logit_row &row, const mesh_logit_request &request, penal
 }
 
 DEVICE void score(const logit_row &row, const mesh_logit_request &request, const uint8_t *token_class,
-                  int scored, float top, mesh_answer *answer) {
+                  adjusted_logits adjusted, int scored, float top, mesh_answer *answer) {
     const float own = row.logits[scored];
     mesh_masses masses = {};
     unsigned betters = 0;
@@ -124,13 +153,18 @@ DEVICE void score(const logit_row &row, const mesh_logit_request &request, const
         answer->entropy = mesh_entropy(masses);
         answer->class_logprob = mesh_class_logprob(masses);
     }
+    const float log_total = mesh_log(mesh_from_mass(masses.total));
     uint64_t last = UINT64_MAX;
     for (int place = 0; place < request.top_count; place++) {
-        last = row.best(
-            [&](int token, float logit) { return ranked(logit, token) < last ? ranked(logit, token) : 0; });
+        last = row.best([&](int token, float logit) {
+            const uint64_t rank =
+                ranked(request.lists_adjusted ? adjusted(token, logit - top - log_total) : logit, token);
+            return rank < last ? rank : 0;
+        });
         if (writes) {
             answer->top_tokens[place] = token_of(last);
-            answer->top_logprobs[place] = mesh_logprob(masses, value_of(last) - top);
+            answer->top_logprobs[place] =
+                request.lists_adjusted ? value_of(last) : mesh_logprob(masses, value_of(last) - top);
         }
     }
 }
@@ -140,44 +174,58 @@ static __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
                     int team_blocks, int32_t *choices, uint32_t *seen_tokens) {
     tracer trace(probe);
     __shared__ team_memory memory;
+    __shared__ token_filter listed;
     team crew = {memory, team_blocks};
     const int index = blockIdx.x / team_blocks;
     const mesh_logit_request request = batch.logit_requests[first_request + index];
     const logit_row row = {crew, row_of(logits, index), logits.width};
+    const mesh_adjustment *list = (const mesh_adjustment *)batch.history + request.first_adjustment;
+    adjusted_logits adjusted = {
+        nullptr, nullptr, {list, request.adjustment_count, -1, &request.sampling, request.restricts}};
+    if (mesh_adjusts(&request)) {
+        listed.fill(list, request.adjustment_count);
+        adjusted.listed = &listed;
+    }
     crew.synchronize(); /* a block's memory may be written only once it has started */
     wait_for_inputs(trace);
 
-    uint64_t summary[3] = {0, 0, 0}; /* the best, the hash, and how many are not finite */
+    if (adjusted.listed != nullptr) {
+        adjusted.adjuster.row_token = __ldcg(&batch.rows[request.row].token);
+    }
+    if (request.sampling.repeat_penalty != 1) {
+        uint32_t *seen = seen_tokens + (size_t)index * mesh_divide_up(row.count, 32);
+        mark_seen(row, batch, request, seen);
+        adjusted.seen = seen;
+    }
+    /* The best, the best once adjusted, the hash, and how many are not finite. */
+    uint64_t summary[4] = {0, 0, 0, 0};
     row.for_each([&](int token, float logit) {
         summary[0] = max(summary[0], ranked(logit, token));
-        summary[1] += mesh_hash_element(token, logit);
-        summary[2] += !isfinite(logit);
+        if (adjusted.listed != nullptr) {
+            summary[1] = max(summary[1], ranked(adjusted(token, logit), token));
+        }
+        summary[2] += mesh_hash_element(token, logit);
+        summary[3] += !isfinite(logit);
     });
-    crew.combine<1>(summary);
-    const bool finite = summary[2] == 0;
+    crew.combine<2>(summary);
+    const uint64_t best = adjusted.listed != nullptr ? summary[1] : summary[0];
+    const bool finite = summary[3] == 0;
     trace.region(MESH_REGION_COMPUTE);
 
     mesh_answer *answer = &batch.answers[first_request + index];
     int choice = 0;
     if (finite) {
-        uint64_t best = summary[0];
-        penalized_logits penalized = {nullptr, request.sampling.repeat_penalty};
-        if (penalized.penalty != 1) {
-            uint32_t *seen = seen_tokens + (size_t)index * mesh_divide_up(row.count, 32);
-            mark_seen(row, batch, request, seen);
-            penalized.seen = seen;
-            best = row.best([&](int token, float logit) { return ranked(penalized(token, logit), token); });
-        }
-        choice = request.sampling.temperature > 0 ? sample(row, request, penalized, value_of(best))
-                                                  : token_of(best);
+        choice = value_of(best) == -INFINITY        ? -1
+                 : request.sampling.temperature > 0 ? sample(row, request, adjusted, value_of(best))
+                                                    : token_of(best);
     }
     if (finite && request.scores) {
-        score(row, request, batch.token_class, mesh_scored_token(&request, choice), value_of(summary[0]),
-              answer);
+        score(row, request, batch.token_class, adjusted, mesh_scored_token(&request, choice),
+              value_of(summary[0]), answer);
     }
     if (crew.thread() == 0) {
-        choices[first_request + index] = choice;
-        answer->row_hash = summary[1];
+        choices[first_request + index] = max(choice, 0);
+        answer->row_hash = summary[2];
         answer->finite = finite;
         answer->choice = choice;
     }

@@ -107,9 +107,8 @@ INLINE floats noise_of(uint64_t key, int first_token) {
 
 /* Top-p needs no sort. The winner among all tokens also wins among the kept ones if it is kept itself. If it
  * is not, neither is anything below it, so the search repeats above it: 1 + ln(1 / p) rounds on average. */
-static int sample(const mesh_logit_request *request, float *scores, float *keys, int count) {
+static int sample(const mesh_logit_request *request, float *scores, float top, float *keys, int count) {
     const mesh_sampling sampling = request->sampling;
-    const float top = scores[best_token(scores, count)];
     for (int i = 0; i < count; i += LANES) {
         store(scores + i, (load_scores(scores, i, count) - top) / sampling.temperature);
     }
@@ -140,7 +139,7 @@ INLINE ints load_class(const uint8_t *token_class, int first, int count) {
 }
 
 static void score_row(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
-                      int count, float top, mesh_answer *answer) {
+                      int count, float top, float *scratch, mesh_answer *answer) {
     const int token = mesh_scored_token(request, answer->choice);
     const float own = logits[token];
     mesh_masses masses = {0};
@@ -165,7 +164,7 @@ static void score_row(const mesh_batch *batch, const mesh_logit_request *request
         masses.in_class += total_mass(in_class);
     }
     answer->rank = 1 + (int)sum_of_lanes(betters);
-    mesh_ref_write_scores(request, logits, count, top, masses, answer);
+    mesh_ref_write_scores(batch, request, logits, count, top, masses, scratch, answer);
 }
 
 static void answer_request(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
@@ -183,15 +182,17 @@ static void answer_request(const mesh_batch *batch, const mesh_logit_request *re
     }
     const int greedy = best_token(logits, count);
     answer->choice = greedy;
-    if (request->sampling.temperature > 0 || request->sampling.repeat_penalty != 1) {
-        memcpy(scratch, logits, (size_t)count * sizeof *scratch);
-        mesh_ref_penalize(batch, request, logits, scratch);
-        answer->choice = request->sampling.temperature > 0
-                             ? sample(request, scratch, scratch + mesh_round_up(count, MESH_PANEL), count)
-                             : best_token(scratch, count);
+    if (request->sampling.temperature > 0 || mesh_adjusts(request)) {
+        mesh_ref_adjust(batch, request, logits, count, 0, 0, scratch);
+        const int best = best_token(scratch, count);
+        float *keys = scratch + mesh_round_up(count, MESH_PANEL);
+        answer->choice = scratch[best] == -INFINITY ? -1
+                         : request->sampling.temperature > 0
+                             ? sample(request, scratch, scratch[best], keys, count)
+                             : best;
     }
     if (request->scores) {
-        score_row(batch, request, logits, count, logits[greedy], answer);
+        score_row(batch, request, logits, count, logits[greedy], scratch, answer);
     }
 }
 
