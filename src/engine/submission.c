@@ -134,8 +134,11 @@ static mesh_status build(mesh_submission *submission, const mesh_request *given,
     MESH_TRY(mesh_request_read(given, submission->model, &submission->request));
     submission->result.user = request->user;
     submission->result.error = "";
-    submission->sampling = (mesh_sampling){.repeat_penalty = request->repeat_penalty, .temperature = request->temperature, .top_k = request->top_k,
-.top_p = request->top_p, .min_p = request->min_p};
+    submission->sampling = (mesh_sampling){.repeat_penalty = request->repeat_penalty,
+                                           .temperature = request->temperature,
+                                           .top_k = request->top_k,
+                                           .top_p = request->top_p,
+                                           .min_p = request->min_p};
     if (request->text == NULL) {
         return take_tokens(submission, request->tokens, request->token_count, length);
     }

@@ -8,7 +8,8 @@
 
 enum {
     LINE_FLOATS = 16,
-    ROWS_PER_TASK = 8
+    ROWS_PER_TASK = 8,
+    COPIED_BYTES_PER_TASK = 64 << 10
 };
 
 static void close_backend(mesh_backend *backend) {
@@ -105,8 +106,25 @@ static mesh_status create_page(mesh_stream *stream, void **page) {
     return *page != NULL ? MESH_OK : MESH_ERROR_MEMORY;
 }
 
+typedef struct page_copy {
+    const char *from;
+    char *to;
+    size_t size;
+} page_copy;
+
+static void copy_piece(const void *argument, int piece, int worker) {
+    (void)worker;
+    const page_copy *copy = argument;
+    const size_t start = (size_t)piece * COPIED_BYTES_PER_TASK;
+    const size_t rest = copy->size - start;
+    memcpy(copy->to + start, copy->from + start, rest < COPIED_BYTES_PER_TASK ? rest : COPIED_BYTES_PER_TASK);
+}
+
+/* Beam search copies a page or two at every step, and one core has only a part of the memory's speed. */
 static void copy_page(mesh_stream *stream, const void *from, void *to) {
-    memcpy(to, from, stream->backend->page_bytes);
+    const page_copy copy = {from, to, stream->backend->page_bytes};
+    mesh_pool_run(((mesh_host_stream *)stream)->pool, (int)((copy.size - 1) / COPIED_BYTES_PER_TASK + 1),
+                  copy_piece, &copy);
 }
 
 static void copy_rows(mesh_stream *stream, mesh_rows from, mesh_rows to, int count) {

@@ -13,8 +13,7 @@ void mesh_ref_adjust(const mesh_batch *batch, const mesh_logit_request *request,
                      int count, float top, float log_total, float *scores) {
     const mesh_adjuster adjuster = {
         request->adjustment_count > 0 ? batch->adjustments + request->first_adjustment : NULL,
-        request->adjustment_count, batch->rows[request->row].token, &request->sampling,
-        request->restricts};
+        request->adjustment_count, batch->rows[request->row].token, &request->sampling, request->restricts};
     for (int token = 0; token < count; token++) {
         scores[token] = adjuster.restricts ? -INFINITY : logits[token] - top - log_total;
     }

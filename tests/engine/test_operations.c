@@ -366,8 +366,9 @@ static void draw_adjustments(rig *r, mesh_logit_request *request) {
          token += random_between(&r->random, 1, gap)) {
         for (int kind = MESH_ADJUST_BIAS; kind <= MESH_ADJUST_ALLOW && r->batch.adjustment_count < end;
              kind++) {
-            const float amount = kind == MESH_ADJUST_COUNT ? (float)PICK(&r->random, 1, 2, 40) :
-                (float)PICK(&r->random, -30, -1, 2, 9, 30) * (PICK(&r->random, 0, 0, 0, 1) ? 1e37f : 1);
+            const float amount = kind == MESH_ADJUST_COUNT ? (float)PICK(&r->random, 1, 2, 40)
+                                                           : (float)PICK(&r->random, -30, -1, 2, 9, 30) *
+                                                                 (PICK(&r->random, 0, 0, 0, 1) ? 1e37f : 1);
             r->adjustments[r->batch.adjustment_count] =
                 (mesh_adjustment){token, kind, amount, PICK(&r->random, -1, own, own + 1)};
             r->batch.adjustment_count += PICK(&r->random, 0, 1);
