@@ -208,10 +208,14 @@ MESH_SCALAR float mesh_penalize(float logit, float penalty) {
     return mesh_hold_finite(logit < 0 ? logit * penalty : logit / penalty);
 }
 
+/* floor(total * share / 2^32), for a `share` below 2^32. */
+MESH_SCALAR uint64_t mesh_share_of(uint64_t total, uint64_t share) {
+    return (total >> 32) * share + ((total & 0xFFFFFFFFu) * share >> 32);
+}
+
 /* Top-p keeps a token while the mass of the likelier ones is below this. `top_p` is below 1. */
 MESH_SCALAR uint64_t mesh_top_p_limit(uint64_t total, float top_p) {
-    const uint64_t share = (uint64_t)(top_p * 0x1p32f);
-    const uint64_t limit = (total >> 32) * share + ((total & 0xFFFFFFFFu) * share >> 32);
+    const uint64_t limit = mesh_share_of(total, (uint64_t)(top_p * 0x1p32f));
     return limit > 0 ? limit : 1;
 }
 

@@ -55,6 +55,10 @@ typedef struct mesh_logit_request {
     bool restricts; /* as in mesh_adjuster */
     /* For beam search: the top list has the largest adjusted log-probabilities, and may end in -infinity. */
     bool lists_adjusted;
+    /* Finds the target's interval. Without a target, the choice is the token whose interval holds
+     * mesh_share_of(total, point). The request must be greedy, with nothing that changes its logits. */
+    bool finds_interval;
+    uint32_t point;
     mesh_sampling sampling;
     /* The repetition penalty applies to the row's own token, and to these entries of the step's `history`. */
     int32_t first_history;
@@ -74,11 +78,26 @@ MESH_SCALAR int mesh_scored_token(const mesh_logit_request *request, int choice)
     return request->target >= 0 ? request->target : choice >= 0 ? choice : 0;
 }
 
+/* A token's place among a row's masses, when those are laid end to end in the order of their ids. */
+typedef struct mesh_interval {
+    uint64_t below;
+    uint64_t own;
+    uint64_t total;
+} mesh_interval;
+
+/* Whether a request that finds an interval wants a token from `end` on. The tokens before that have the mass
+ * `below`. */
+MESH_SCALAR bool mesh_interval_lies_past(const mesh_logit_request *request, int end, uint64_t below,
+                                         uint64_t total) {
+    return request->target >= 0 ? request->target >= end : mesh_share_of(total, request->point) >= below;
+}
+
 /* The answer to a logit request. If the logits are not all finite, only `finite` and `choice` (0) are set. */
 typedef struct mesh_answer {
     uint64_t row_hash;
     int32_t finite;
     int32_t choice; /* -1 if every token is banned; token 0 is then scored, and passed to the next step */
+    mesh_interval interval; /* set if the request finds one */
     /* Set if the request scores. */
     int32_t rank;
     float logprob;

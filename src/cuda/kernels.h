@@ -42,9 +42,10 @@ typedef struct mesh_device_batch {
     mesh_attention_work attention[2]; /* for all rows, and for those that need logits */
     int row_count;
     int logit_request_count;
-    int tile_rows;     /* of attention: 64 if there are many rows */
-    short defers;      /* whether calls may wait for the persistent kernel */
-    short only_scores; /* whether every logit request scores a given token, and asks for no list or sample */
+    int tile_rows;    /* of attention: 64 if there are many rows */
+    short defers;     /* whether calls may wait for the persistent kernel */
+    bool only_scores; /* whether every logit request scores a given token, and asks for no list or sample */
+    bool finds_intervals; /* whether any does */
 } mesh_device_batch;
 
 #pragma GCC diagnostic pop

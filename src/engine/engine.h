@@ -3,6 +3,7 @@
 #define MESH_ENGINE_ENGINE_H
 
 #include "base/shape.h"
+#include "base/step.h"
 #include "mesh/context.h"
 #include "model/class_head.h"
 
@@ -12,6 +13,11 @@ const mesh_class_head *mesh_model_class_head(const mesh_model *model);
 
 /* Gives the observer of the sequence's running request a `user` other than the request's own. */
 void mesh_sequence_set_observer_user(mesh_sequence *sequence, void *user);
+
+/* Has the request that was just submitted write the interval of each token that it scores or generates, at
+ * that token's index in its result. It must be greedy, and generates the token at `point` instead: see
+ * mesh_logit_request. */
+void mesh_sequence_find_intervals(mesh_sequence *sequence, uint32_t point, mesh_interval *intervals);
 
 /* Copies a caller's request, which may be of another release's size. NULL gives the defaults. */
 mesh_status mesh_request_copy(const mesh_request *given, mesh_request *request);

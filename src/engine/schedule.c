@@ -138,6 +138,8 @@ static void request_logits(mesh_batch *batch, const mesh_track *track, int posit
         .top_count = scores ? submission->request.top_count : 0,
         .scores = scores,
         .sums_class = scores && submission->request.token_class != NULL,
+        .finds_interval = submission->intervals != NULL,
+        .point = submission->point,
         .sampling = submission->sampling,
         .first_history = first_history,
         .history_count = submission->sampling.repeat_penalty != 1 ? position : 0,

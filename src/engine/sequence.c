@@ -140,3 +140,8 @@ const mesh_result *mesh_sequence_result(const mesh_sequence *sequence) {
 void mesh_sequence_set_observer_user(mesh_sequence *sequence, void *user) {
     sequence->submission->watching.user = user;
 }
+
+void mesh_sequence_find_intervals(mesh_sequence *sequence, uint32_t point, mesh_interval *intervals) {
+    sequence->submission->point = point;
+    sequence->submission->intervals = intervals;
+}

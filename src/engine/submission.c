@@ -232,6 +232,9 @@ mesh_finish mesh_submission_record(mesh_submission *submission, size_t index, co
     const bool given = index < submission->result.given_count;
     submission->row_hashes[index] = answer->row_hash;
     submission->states[index] = ANSWERED;
+    if (submission->intervals != NULL) {
+        submission->intervals[index] = answer->interval;
+    }
     if (given || submission->request.logprobs) {
         record_scores(submission, index, answer);
     }

@@ -28,6 +28,9 @@ typedef struct mesh_submission {
     float *top_logprobs;
     uint8_t *states;
 
+    mesh_interval *intervals; /* the caller's; NULL unless mesh_sequence_find_intervals has set them */
+    uint32_t point;
+
     mesh_continuation text;
     char *error;
 } mesh_submission;

@@ -28,6 +28,10 @@ void mesh_ref_finish_linear(const mesh_stream *stream, const mesh_linear *linear
 void mesh_ref_adjust(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
                      int count, float top, float log_total, float *scores);
 
+/* Goes on from token `first`, with the interval's `total` and the mass `below` that token already set. */
+void mesh_ref_finish_interval(const mesh_logit_request *request, const float *logits, float top, int first,
+                              mesh_answer *answer);
+
 /* Fills in an answer's scores, all but the rank. */
 void mesh_ref_write_scores(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
                            int count, float top, mesh_masses masses, float *scratch, mesh_answer *answer);

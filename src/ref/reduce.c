@@ -133,6 +133,28 @@ static void score(const mesh_batch *batch, const mesh_logit_request *request, co
     mesh_ref_write_scores(batch, request, logits, count, top, masses, scratch, answer);
 }
 
+void mesh_ref_finish_interval(const mesh_logit_request *request, const float *logits, float top, int first,
+                              mesh_answer *answer) {
+    mesh_interval *interval = &answer->interval;
+    for (int token = first;; token++) {
+        interval->own = mesh_mass(mesh_exp(logits[token] - top));
+        if (!mesh_interval_lies_past(request, token + 1, interval->below + interval->own, interval->total)) {
+            answer->choice = request->target >= 0 ? answer->choice : token;
+            return;
+        }
+        interval->below += interval->own;
+    }
+}
+
+static void find_interval(const mesh_logit_request *request, const float *logits, int count,
+                          mesh_answer *answer) {
+    const float top = logits[largest(logits, count)];
+    for (int i = 0; i < count; i++) {
+        answer->interval.total += mesh_mass(mesh_exp(logits[i] - top));
+    }
+    mesh_ref_finish_interval(request, logits, top, 0, answer);
+}
+
 typedef struct reduce_job {
     const mesh_host_stream *stream;
     mesh_rows logits;
@@ -153,6 +175,9 @@ static void answer_request(const void *argument, int row, int worker) {
     }
     if (answer->finite) {
         answer->choice = choose(batch, request, logits, count, mesh_host_scratch(job->stream, worker));
+    }
+    if (answer->finite && request->finds_interval) {
+        find_interval(request, logits, count, answer);
     }
     if (answer->finite && request->scores) {
         score(batch, request, logits, count, mesh_host_scratch(job->stream, worker), answer);

@@ -396,6 +396,18 @@ static void draw_logit_request(rig *r, mesh_logit_request *request) {
     draw_adjustments(r, request);
 }
 
+/* The first and last tokens and points are drawn often. */
+static void draw_interval_request(rig *r, mesh_logit_request *request) {
+    const int count = r->backend->config.vocabulary;
+    const uint32_t points[] = {0, UINT32_MAX, 1u << 31, (uint32_t)random_next(&r->random)};
+    const int targets[] = {-1, 0, count - 1, random_between(&r->random, 0, count - 1)};
+    *request = (mesh_logit_request){
+        .row = request->row, .finds_interval = true, .sampling = {.repeat_penalty = 1, .top_p = 1}};
+    request->point = points[PICK(&r->random, 0, 1, 2, 3, 3, 3)];
+    request->target = targets[PICK(&r->random, 0, 0, 0, 0, 1, 2, 3, 3)];
+    request->scores = PICK(&r->random, false, true);
+}
+
 /* Rows that are smooth, full of ties, all alike, as wide as binary32 allows, or not finite. */
 static void shape_logits(rig *r, float *logits, int count) {
     const int kind = PICK(&r->random, 0, 0, 0, 1, 1, 2, 3, 4);
@@ -414,6 +426,9 @@ static void record_answer(rig *r, const mesh_logit_request *request, const mesh_
     const int32_t outcome[] = {answer->finite, answer->choice};
     rig_record(r, outcome, 2, false);
     rig_record(r, &answer->row_hash, answer->finite ? 2 : 0, false);
+    if (answer->finite && request->finds_interval) {
+        rig_record(r, &answer->interval, sizeof answer->interval / 4, false);
+    }
     if (answer->finite && request->scores) {
         const float scores[] = {answer->logprob, answer->entropy, answer->class_logprob};
         rig_record(r, scores, 3, true);
@@ -445,7 +460,8 @@ static void reduce(rig *r) {
     float *values = rig_draw(r, (size_t)rows * (size_t)count, 4);
     for (int row = 0; row < rows; row++) {
         shape_logits(r, values + row * count, count);
-        draw_logit_request(r, &r->logit_requests[skipped + row]);
+        (PICK(&r->random, 0, 0, 1) ? draw_interval_request
+                                   : draw_logit_request)(r, &r->logit_requests[skipped + row]);
     }
     const mesh_rows logits = rig_rows(r, rows, count, values);
     rig_begin(r);
@@ -479,7 +495,9 @@ static void scoring(rig *r) {
     uint8_t *token_class = draw_token_class(r);
     r->batch.token_class = PICK(&r->random, false, true) ? token_class : NULL;
     rig_add_rows(r, rig_add_page_table(r, 5), 0, rows, rows);
+    const bool finds_intervals = PICK(&r->random, false, true);
     for (int row = 0; row < rows; row++) {
+        r->logit_requests[row].finds_interval = finds_intervals && row % 5 != 2;
         r->logit_requests[row].scores = true;
         r->logit_requests[row].sums_class = r->batch.token_class != NULL && row % 3 != 1;
         r->logit_requests[row].target = random_between(&r->random, 0, config->vocabulary - 1);

@@ -84,6 +84,15 @@ static bool only_scores(const mesh_batch *batch) {
     return true;
 }
 
+static bool finds_intervals(const mesh_batch *batch) {
+    for (int i = 0; i < batch->logit_request_count; i++) {
+        if (batch->logit_requests[i].finds_interval) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static int tile_rows_for(const mesh_launch *launch, const mesh_batch *batch) {
     const bool many = batch->row_count >= ROWS_FOR_TALL_TILES || launch->forced_tile > 0;
     if (launch->config.cache_type == MESH_CACHE_I8) {
@@ -104,7 +113,8 @@ size_t mesh_cuda_stage_batch(const mesh_launch *launch, const mesh_batch *batch,
     /* The persistent kernel takes the batch's first page table for the row's. */
     staged->defers = (short)(launch->mailbox_floats > 0 && batch->row_count == 1 && !batch->stepwise &&
                              batch->spans[0].page_table == 0);
-    staged->only_scores = (short)only_scores(batch);
+    staged->only_scores = only_scores(batch);
+    staged->finds_intervals = finds_intervals(batch);
     for (int logit_rows_only = 0; logit_rows_only < 2; logit_rows_only++) {
         mesh_attention_work *work = &staged->attention[logit_rows_only];
         work->rows = start_array(&l);

@@ -243,8 +243,9 @@ static bool vocab_and_reduce(mesh_stream *stream, const mesh_linear *projection)
         FEWEST_ROWS = 64 /* with fewer, reading the weights twice costs more than storing the logits */
     };
     const mesh_launch *launch = launch_of(stream);
+    const bool sums_two_subsets = launch->batch.finds_intervals && launch->batch.token_class != NULL;
     if (projection->weights.dtype != MESH_I8 || !launch->has_wgmma || !launch->batch.only_scores ||
-        projection->rows < FEWEST_ROWS) {
+        sums_two_subsets || projection->rows < FEWEST_ROWS) {
         return false;
     }
     QUEUE(stream, "score tokens", kernels_of(stream)->vocab_and_reduce(launch, projection));

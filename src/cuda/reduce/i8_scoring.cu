@@ -177,7 +177,14 @@ struct first_pass : logit_maker {
     masses.in_class += in_class ? mass : 0;
 }
 
-template <bool SUMS_CLASS>
+/* The tokens whose masses the second pass also sums by themselves, in the place of `in_class`. */
+enum class subset {
+    NONE,
+    CLASS,
+    BELOW_TARGET
+};
+
+template <subset SUBSET>
 struct second_pass : logit_maker {
     mesh_masses masses[2] = {};
     int betters[2] = {};
@@ -202,8 +209,9 @@ struct second_pass : logit_maker {
 #pragma unroll
         for (int n = 0; n < scales.QUADS; n++) {
             classes[n] =
-                SUMS_CLASS ? *reinterpret_cast<const uint32_t *>(call.token_class + scales.column_of(tile, n))
-                           : 0;
+                SUBSET == subset::CLASS
+                    ? *reinterpret_cast<const uint32_t *>(call.token_class + scales.column_of(tile, n))
+                    : 0;
         }
     }
 
@@ -233,11 +241,15 @@ struct second_pass : logit_maker {
         for (int r = 0; r < 2; r++) {
             const bool ties_win = tile < targets[r] / MESH_I8_TILE;
             const float least_better = mesh_from_order_key(mesh_order_key(target_logits[r]) + !ties_win);
+            const int target_offset = targets[r] - scales.column_of(tile, 0);
             float count = 0;
 #pragma unroll
             for (int i = 0; i < 4 * scales.QUADS; i++) {
                 const float logit = element(logits[r][i / 4], i % 4);
-                add_mass(masses[r], logit - tops[r], (classes[i / 4] >> 8 * (i % 4) & 0xFF) != 0);
+                const int offset = scales.column_of(0, i / 4) - scales.column_of(0, 0) + i % 4;
+                add_mass(masses[r], logit - tops[r],
+                         SUBSET == subset::BELOW_TARGET ? offset < target_offset
+                                                        : (classes[i / 4] >> 8 * (i % 4) & 0xFF) != 0);
                 count += logit >= least_better ? 1.0f : 0.0f;
             }
             betters[r] += (int)count;
@@ -285,8 +297,10 @@ static __global__ void write_answers(mesh_probe probe, const mesh_device_batch b
         answer->row_hash = totals.hash - padding_hash;
         answer->finite = !totals.not_finite;
         answer->choice = choices[row] = totals.not_finite ? 0 : (int)~totals.inverted_choice;
+        const float gap = totals.target_logit - value_of(totals.best);
+        answer->interval = {totals.masses[2], mesh_mass(mesh_exp(gap)), masses.total};
         answer->rank = 1 + (int)totals.betters;
-        answer->logprob = mesh_logprob(masses, totals.target_logit - value_of(totals.best));
+        answer->logprob = mesh_logprob(masses, gap);
         answer->entropy = mesh_entropy(masses);
         answer->class_logprob = mesh_class_logprob(masses);
     }
@@ -299,15 +313,20 @@ static __global__ void write_answers(mesh_probe probe, const mesh_device_batch b
 
 cudaError_t prepare_i8_scoring(int shared_bytes) {
     MESH_CUDA_TRY(allow_shared_bytes(multiply_by_warpgroups<2, first_pass>, shared_bytes));
-    MESH_CUDA_TRY(allow_shared_bytes(multiply_by_warpgroups<2, second_pass<true>>, shared_bytes));
-    return allow_shared_bytes(multiply_by_warpgroups<2, second_pass<false>>, shared_bytes);
+    MESH_CUDA_TRY(allow_shared_bytes(multiply_by_warpgroups<2, second_pass<subset::CLASS>>, shared_bytes));
+    MESH_CUDA_TRY(
+        allow_shared_bytes(multiply_by_warpgroups<2, second_pass<subset::BELOW_TARGET>>, shared_bytes));
+    return allow_shared_bytes(multiply_by_warpgroups<2, second_pass<subset::NONE>>, shared_bytes);
 }
 
 static cudaError_t run_passes(const mesh_launch *launch, const i8_product &p, scoring_call call) {
     MESH_CUDA_TRY((start_warpgroups<2, first_pass>(launch, "i8 wgmma, hash", p, call)));
+    if (launch->batch.finds_intervals) {
+        return start_warpgroups<2, second_pass<subset::BELOW_TARGET>>(launch, "i8 wgmma, intervals", p, call);
+    }
     return call.token_class != nullptr
-               ? start_warpgroups<2, second_pass<true>>(launch, "i8 wgmma, masses", p, call)
-               : start_warpgroups<2, second_pass<false>>(launch, "i8 wgmma, masses", p, call);
+               ? start_warpgroups<2, second_pass<subset::CLASS>>(launch, "i8 wgmma, masses", p, call)
+               : start_warpgroups<2, second_pass<subset::NONE>>(launch, "i8 wgmma, masses", p, call);
 }
 
 cudaError_t vocab_and_reduce(const mesh_launch *launch, const mesh_linear *projection) {

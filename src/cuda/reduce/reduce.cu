@@ -1,4 +1,5 @@
 /* From rows of logits to their answers, on the device. */
+#include "cuda/reduce/interval.cuh"
 #include "cuda/reduce/ranked.cuh"
 #include "cuda/reduce/team.cuh"
 
@@ -218,6 +219,15 @@ static __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
         choice = value_of(best) == -INFINITY        ? -1
                  : request.sampling.temperature > 0 ? sample(row, request, adjusted, value_of(best))
                                                     : token_of(best);
+    }
+    if (finite && request.finds_interval) {
+        mesh_interval interval;
+        const int token =
+            find_interval(memory, row.logits, row.count, value_of(summary[0]), request, interval);
+        choice = request.target >= 0 ? choice : token;
+        if (crew.thread() == 0) {
+            answer->interval = interval;
+        }
     }
     if (finite && request.scores) {
         score(row, request, batch.token_class, adjusted, mesh_scored_token(&request, choice),

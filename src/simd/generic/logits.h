@@ -7,6 +7,7 @@
 
 enum {
     HALF_MASS_BITS = MESH_MASS_BITS / 2,
+    INTERVAL_BLOCK = 512,
     MASS_BLOCK = 1024 * LANES /* so many halves fit in a 32-bit lane */
 };
 
@@ -167,6 +168,31 @@ static void score_row(const mesh_batch *batch, const mesh_logit_request *request
     mesh_ref_write_scores(batch, request, logits, count, top, masses, scratch, answer);
 }
 
+/* Of a block of tokens from `first` on. */
+static uint64_t block_mass(const float *logits, int first, int count, float top) {
+    mass_lanes sum = {0};
+    for (int i = first; i < mesh_min(count, first + INTERVAL_BLOCK); i += LANES) {
+        add_masses(&sum, exp_of_small(load_scores(logits, i, count) - top));
+    }
+    return total_mass(sum);
+}
+
+static void find_interval(const mesh_logit_request *request, const float *logits, int count, float top,
+                          mesh_answer *answer) {
+    uint64_t masses[MESH_MAX_VOCABULARY / INTERVAL_BLOCK] = {0};
+    mesh_interval *interval = &answer->interval;
+    for (int block = 0; block * INTERVAL_BLOCK < count; block++) {
+        masses[block] = block_mass(logits, block * INTERVAL_BLOCK, count, top);
+        interval->total += masses[block];
+    }
+    int block = 0;
+    while (mesh_interval_lies_past(request, (block + 1) * INTERVAL_BLOCK, interval->below + masses[block],
+                                   interval->total)) {
+        interval->below += masses[block++];
+    }
+    mesh_ref_finish_interval(request, logits, top, block * INTERVAL_BLOCK, answer);
+}
+
 static void answer_request(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
                            int count, float *scratch, mesh_answer *answer) {
     uint64_t row_hash = 0;
@@ -190,6 +216,9 @@ static void answer_request(const mesh_batch *batch, const mesh_logit_request *re
                          : request->sampling.temperature > 0
                              ? sample(request, scratch, scratch[best], keys, count)
                              : best;
+    }
+    if (request->finds_interval) {
+        find_interval(request, logits, count, logits[greedy], answer);
     }
     if (request->scores) {
         score_row(batch, request, logits, count, logits[greedy], scratch, answer);
