@@ -1,4 +1,4 @@
-/* mesh-serve: OpenAI's completions API, over HTTP. */
+/* mesh-serve: OpenAI's completions and chat APIs, and a page for browsers. */
 #include <time.h>
 
 #include "base/json_writer.h"
@@ -23,9 +23,9 @@ typedef struct serve_flags {
 
 static void describe(cli_command *command, serve_flags *flags) {
     command->usage = "Usage: mesh-serve [--host ADDRESS] [--port N] [FLAGS]\n\n"
-                     "Serves one model through OpenAI's completions API. It prints its URL once it is\n"
-                     "ready. SIGTERM or Ctrl-C lets the requests under way finish; a second signal\n"
-                     "ends it at once.";
+                     "Serves one model through OpenAI's completions and chat APIs. It prints its URL\n"
+                     "once it is ready; open that in a browser to try the model. SIGTERM or Ctrl-C\n"
+                     "lets the requests under way finish; a second signal ends it at once.";
     command->epilogue = "Example:\n"
                         "  mesh-serve --model gpt2 &\n"
                         "  curl 127.0.0.1:8080/v1/completions -d '{\"prompt\": \"The dog\"}'\n\n"

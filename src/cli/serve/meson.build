@@ -13,4 +13,4 @@ subdir('page')
 
 program_sources += {'mesh-serve': files('connection.c', 'exchange.c', 'key.c', 'listener.c', 'main.c', 'metrics.c',
   'page.c', 'readers.c', 'responses.c', 'routes.c', 'scheduler.c', 'server.c', 'sites.c')}
-program_own_deps += {'mesh-serve': [serve_api_dep, page_dep, microhttpd]}
+program_own_deps += {'mesh-serve': [serve_api_dep, microhttpd]}

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/memory.h"
-#include "page_files.h"
+#include "cli/serve/page/files.h"
 
 static const serve_page_file files[] = {SERVE_PAGE_FILES};
 

@@ -21,15 +21,16 @@ function describe({ logprob, count, word }) {
   const parts = [`${percent(logprob)} likely`, `${bits(logprob).toFixed(1)} bits`];
   if (count > 1) parts.push(`${count} tokens`);
   const hasMore = word && word.logprob !== null && word.n_tokens > count;
-  return parts.join(" · ") + (hasMore ? `\nAll of “${word.word}”: ${bits(word.logprob).toFixed(1)} bits` : "");
+  return parts.join(" · ") + (hasMore ? `\nThe whole word: ${bits(word.logprob).toFixed(1)} bits` : "");
 }
 
-function choice(alternative, isCurrent, onPick) {
+// Its bar is as long as its probability, beside that of the likeliest token.
+function choice(alternative, likeliest, isCurrent, onPick) {
   const name = document.createElement("code");
   name.textContent = visible(alternative.token.replace(/^bytes:/, ""));
   const button = Object.assign(document.createElement("button"), { type: "button", ariaCurrent: isCurrent });
   button.append(name, percent(alternative.logprob));
-  button.style.setProperty("--share", Math.exp(alternative.logprob));
+  button.style.setProperty("--share", Math.exp(alternative.logprob - likeliest.logprob));
   button.addEventListener("click", () => onPick(alternative));
   return button;
 }
@@ -42,7 +43,7 @@ export function showAlternatives(cell, token, onPick) {
   document.getElementById("picked").textContent = visible(cell.text);
   document.getElementById("surprisal").textContent = describe(cell);
   document.getElementById("choose").hidden = listed.length === 0;
-  list.replaceChildren(...listed.map((each) => choice(each, each.id === token.id, onPick)));
+  list.replaceChildren(...listed.map((each) => choice(each, listed[0], each.id === token.id, onPick)));
   details.hidden = false;
 }
 

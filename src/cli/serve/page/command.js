@@ -11,11 +11,14 @@ function source(flag, text, ids) {
 }
 
 function commandLine(program, mesh, flags) {
-  const words = [program, "--model", mesh.model];
+  const words = [program, ...flags];
+  // A model from the hub goes by its commit, since a branch may move.
+  if (mesh.model_commit) words.push("--model", mesh.model.split("@")[0], "--revision", mesh.model_commit);
+  else words.push("--model", mesh.model);
   if (mesh.precision !== "f32") words.push("--precision", mesh.precision);
   if ("sparse_pages" in mesh) words.push("--sparse-pages", mesh.sparse_pages);
   if (mesh.backend === "blas") words.push("--backend", mesh.backend);
-  return [...words, ...flags].map(quote).join(" ");
+  return words.map(quote).join(" ");
 }
 
 // `text` is null if the prompt was given as ids.
@@ -29,10 +32,11 @@ export function generatingCommand(mesh, text) {
   ]);
 }
 
+// With "--per word", the table would have no digest.
 export function scoringCommand(mesh, text) {
   return commandLine("mesh-score", mesh, [
     ...source("--text", text, mesh.runs[0].tokens),
     ...(mesh.bos ? ["--bos"] : []),
-    ...["--per", "word", "--bits"],
+    "--bits",
   ]);
 }

@@ -3,29 +3,35 @@
 import { focusAlternatives, hideAlternatives, showAlternatives } from "./alternatives.js";
 import { Refusal, call, hasKey, setKey, stream } from "./api.js";
 import { generatingCommand, scoringCommand } from "./command.js";
-import { PassageView, bits } from "./passage.js";
+import { PassageView, bits, span } from "./passage.js";
 
 const ALTERNATIVES = 9;
 const ENDINGS = { eos: " The model ended the text.", context_full: " The model's context is full." };
 
 const $ = (id) => document.getElementById(id);
+const reveal = (id) => $(id).scrollIntoView({ block: "nearest" });
 const count = (number, noun) => `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;
 
 let shown = null; // a passage, with its `status`, `digest` and `command` once it has ended, and its `parent`
 let running = null; // the AbortController of the request under way
-let hasBos = false;
 
 const view = new PassageView($("passage"), (cell) => {
   if (cell) showAlternatives(cell, shown.tokens[cell.first], (token) => goOnFrom(cell.first, token));
   else hideAlternatives();
 });
 
+// A line must not break within a flag, or before its number.
+function showCommand(command) {
+  const pieces = command.split(/(--[a-z-]{1,16}(?: [\d.]{1,16}(?!\S))?)/);
+  $("command").replaceChildren(...pieces.map((piece, index) => (index % 2 ? span("flag", piece) : piece)));
+}
+
 function refresh() {
   view.update(Boolean(shown.status));
   $("passage").ariaBusy = !shown.status;
   $("status").textContent = shown.status ?? "Writing…";
   $("digest").textContent = shown.digest;
-  $("command").textContent = shown.command;
+  showCommand(shown.command ?? "");
   $("copy").textContent = "Copy command";
   $("receipt").hidden = $("reproduce").hidden = !shown.digest;
 }
@@ -52,6 +58,15 @@ function explain(error) {
 function report(message) {
   $("error").textContent = message;
   $("error").hidden = !message;
+  reveal("error");
+}
+
+function reportFailure(error) {
+  report(explain(error));
+  if (error.code === "invalid_api_key") {
+    $("unlock").hidden = false;
+    $("key").select();
+  }
 }
 
 // Runs one piece of work at a time. A new one ends the one before.
@@ -60,24 +75,22 @@ async function run(work) {
   const controller = (running = new AbortController());
   report("");
   $("continue").textContent = "Stop";
+  $("ask").classList.add("working");
   try {
     await work(controller.signal);
   } catch (error) {
-    if (controller.signal.aborted) return;
-    report(explain(error));
-    if (error.code === "invalid_api_key") {
-      $("unlock").hidden = false;
-      $("key").select();
-    }
+    if (!controller.signal.aborted) reportFailure(error);
   } finally {
     if (running === controller) {
       running = null;
       $("continue").textContent = "Continue";
+      $("ask").classList.remove("working");
     }
   }
 }
 
-// Streams tokens into the passage. The one on show stays until the first of them arrives.
+// Streams tokens into the passage. The one on show stays until the first of them arrives. The window follows
+// the end of the text until the user scrolls, or picks a token.
 async function write(passage, fields, signal) {
   const started = performance.now();
   const body = {
@@ -89,6 +102,7 @@ async function write(passage, fields, signal) {
     logprobs: ALTERNATIVES,
     token_details: true,
   };
+  let followedTo;
   try {
     for await (const { choices: [choice], mesh } of stream("v1/completions", body, signal)) {
       passage.promptIds ??= choice.prompt_token_ids;
@@ -101,8 +115,11 @@ async function write(passage, fields, signal) {
         passage.digest = choice.digest;
         passage.command = generatingCommand(mesh, passage.parent ? null : passage.promptText);
       }
+      const follows = shown !== passage || (scrollY === followedTo && !view.hasSelection);
       if (shown === passage) refresh();
       else show(passage);
+      if (follows) reveal("summary");
+      followedTo = follows ? scrollY : undefined;
     }
   } finally {
     if (!passage.status) {
@@ -136,7 +153,8 @@ function scoreText() {
     return;
   }
   run(async (signal) => {
-    const { choices: [choice], mesh } = await call("score", { prompt, bos: hasBos, logprobs: ALTERNATIVES }, signal);
+    const bos = (await call("tokenizer_info", null, signal)).bos_token !== null;
+    const { choices: [choice], mesh } = await call("score", { prompt, bos, logprobs: ALTERNATIVES }, signal);
     const [{ prompt_tokens: promptIds, logprob }] = mesh.runs;
     const total = logprob === null ? "" : `, with ${bits(logprob).toFixed(1)} bits of surprisal in all`;
     show({
@@ -148,18 +166,19 @@ function scoreText() {
       digest: choice.digest,
       command: scoringCommand(mesh, prompt),
     });
+    reveal("shaded-by");
   });
 }
 
-async function describeModel(signal) {
-  const { data: [model] } = await call("v1/models", null, signal);
+async function describeModel() {
+  const { data: [model] } = await call("v1/models");
   $("model").textContent = `${model.id} · ${model.precision} · ${count(model.context_length, "token")} of context`;
   document.title = `${model.id} · mesh`;
   if (!$("unlock").hidden) {
     $("unlock").hidden = true;
+    report("");
     $("text").focus();
   }
-  hasBos = (await call("tokenizer_info", null, signal)).bos_token !== null;
 }
 
 async function copyCommand() {
@@ -181,7 +200,7 @@ function closeAlternatives() {
 $("unlock").addEventListener("submit", (event) => {
   event.preventDefault();
   setKey($("key").value.trim());
-  run(describeModel);
+  describeModel().catch(reportFailure);
 });
 
 $("ask").addEventListener("submit", (event) => {
@@ -225,7 +244,15 @@ $("back").addEventListener("click", () => {
   $("passage").focus({ preventScroll: true });
 });
 
+for (const action of ["continue", "score"]) {
+  $(`${action}-example`).addEventListener("click", ({ target }) => {
+    $("text").value = target.textContent;
+    $(action).focus();
+    $(action).click();
+  });
+}
+
 $("score").addEventListener("click", scoreText);
 $("copy").addEventListener("click", copyCommand);
 $("close").addEventListener("click", closeAlternatives);
-run(describeModel);
+describeModel().catch(reportFailure);

@@ -1,4 +1,4 @@
-# Each file becomes a string in page_files.h. Meson writes that again whenever one of them changes.
+# Each file becomes a string in files.h. Meson writes that again whenever one of them changes.
 content_types = {'html': 'text/html', 'css': 'text/css', 'js': 'text/javascript', 'svg': 'image/svg+xml'}
 entries = []
 foreach name : ['index.html', 'style.css', 'icon.svg', 'alternatives.js', 'api.js', 'command.js', 'main.js', 'passage.js']
@@ -6,5 +6,4 @@ foreach name : ['index.html', 'style.css', 'icon.svg', 'alternatives.js', 'api.j
   entries += '{"@0@", "@1@; charset=utf-8", "'.format(name == 'index.html' ? '/' : '/page/' + name,
     content_types[name.split('.')[-1]]) + text + '"}'
 endforeach
-page_dep = declare_dependency(include_directories: '.',
-  sources: configure_file(output: 'page_files.h', configuration: {'SERVE_PAGE_FILES': ', '.join(entries)}))
+configure_file(output: 'files.h', configuration: {'SERVE_PAGE_FILES': ', '.join(entries)})

@@ -3,7 +3,7 @@
 // A passage has `promptText` and `promptIds`, which are unscored, and then `tokens`: the entries of the server's
 // "logprobs.content". A scored text has the server's `words` too, and is shaded by those.
 
-const HOTTEST_BITS = 18;
+const HOTTEST_BITS = 20;
 const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
 
 export function bits(logprob) {
@@ -14,7 +14,7 @@ function isContinuation(byte) {
   return (byte & 0xc0) === 0x80;
 }
 
-function span(className, text = "") {
+export function span(className, text = "") {
   return Object.assign(document.createElement("span"), { className, textContent: text });
 }
 
@@ -92,6 +92,7 @@ export class PassageView {
     const element = Object.assign(span("token", gap), { id: `token-${this.#cells.length}`, role: "option" });
     element.classList.toggle("line-end", text.startsWith("\n"));
     element.classList.toggle("picked", tokens.some((token) => token.picked));
+    element.classList.toggle("within-word", word !== undefined && word === this.#cells.at(-1)?.word);
     element.append(ink);
     this.#element.append(element);
 
@@ -100,16 +101,30 @@ export class PassageView {
     this.#shownBytes += bytes.length;
   }
 
+  // The nearest cell on the next line down (1) or up (-1). Without such a line, the last or first cell.
+  #onNextLine(step) {
+    const box = (index) => this.#cells[index].element.lastChild.getClientRects()[0];
+    const isOnLineOf = (a, b) => Math.abs(box(a).top - box(b).top) < box(a).height / 2;
+    const distance = (index) => Math.abs(box(index).left - box(from).left);
+    const from = this.#selected;
+    let at = from;
+    while (this.#cells[at + step] && isOnLineOf(at, from)) at += step;
+    while (this.#cells[at + step] && isOnLineOf(at, at + step) && distance(at + step) <= distance(at)) at += step;
+    return at;
+  }
+
   #move(event) {
     const last = this.#cells.length - 1;
     const target = {
-      ArrowRight: Math.min(this.#selected + 1, last),
-      ArrowLeft: this.hasSelection ? Math.max(this.#selected - 1, 0) : last,
-      Home: 0,
-      End: last,
+      ArrowRight: () => Math.min(this.#selected + 1, last),
+      ArrowLeft: () => (this.hasSelection ? Math.max(this.#selected - 1, 0) : last),
+      ArrowDown: () => (this.hasSelection ? this.#onNextLine(1) : 0),
+      ArrowUp: () => (this.hasSelection ? this.#onNextLine(-1) : last),
+      Home: () => 0,
+      End: () => last,
     }[event.key];
-    if (target === undefined || last < 0 || event.altKey || event.ctrlKey || event.metaKey) return;
+    if (!target || last < 0 || event.altKey || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
-    this.select(target);
+    this.select(target());
   }
 }
