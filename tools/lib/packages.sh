@@ -59,6 +59,8 @@ provided() {
     libsentencepiece-dev) pkg-config --exists sentencepiece ;;
     locales) [ -f /usr/share/i18n/locales/de_DE ] ;;
     python3-numpy | python3-pytest) test_python ;;
+    python3-selenium) "$(test_python)" -c 'import selenium' ;;
+    chromium-driver) have chromedriver ;;
     python3-dev) pkg-config --exists python3 ;;
     python3-venv) python3 -c 'import ensurepip' ;;
     gcc-aarch64-linux-gnu) have aarch64-linux-gnu-gcc ;;
