@@ -13,6 +13,7 @@ from programs import TIMEOUT, reject
 COMPLETIONS = "/v1/completions"
 CHAT = "/v1/chat/completions"
 MAX_BODY = 4 << 20
+DIALOGPT = "{% for message in messages %}{{ message.content }}{{ eos_token }}{% endfor %}"
 
 
 def unique(pairs):

@@ -4,11 +4,10 @@ import json
 
 import pytest
 from programs import CONTEXT, END_OF_TEXT, PIECES, copy_model, events
-from serving import CHAT, parse
+from serving import CHAT, DIALOGPT, parse
 from serving import events as stream_events
 
 BOTH_WAYS = pytest.mark.parametrize("stream", [False, True])
-DIALOGPT = "{% for message in messages %}{{ message.content }}{{ eos_token }}{% endfor %}"
 OTHER = "{% for message in messages %}<|{{ message.role }}|>{{ message.content }}{% endfor %}"
 HELLO = [{"role": "user", "content": "hello"}]
 MESSAGES = [

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from serving import CHAT, DIALOGPT
 
 KEY = "sesame"
 DOG = " was found in a field near the intersection of West and West Streets.\n\nThe dog"
+TURNS = [("system", "Be brief."), ("user", "Grüß dich 🙂"), ("assistant", "Hello."), ("user", "Who are you?")]
 QUESTIONS = [
     ("The capital of France is", ["Paris", "a banana", "Zürich"]),
     ("One, two, three, four,", ["five", "seven", "3½"]),
@@ -32,12 +34,20 @@ def real(serve, gpt2):
         yield server
 
 
+@pytest.fixture(scope="module")
+def answer(program, gpt2):
+    """What mesh-gen makes of TURNS."""
+    joined = "".join(f"{text}<|endoftext|>" for _, text in TURNS)
+    return program("mesh-gen").record("--model", gpt2, "--prompt", joined, "--steps", 8, "--top-logprobs", 2)
+
+
 @pytest.fixture(autouse=True)
 def keep_to_this_machine(monkeypatch, tmp_path):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_DATASETS_CACHE", str(tmp_path / "datasets"))
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
 
 
 def test_the_openai_client(request):
@@ -77,6 +87,72 @@ def test_the_openai_client(request):
         create(model="gpt2-xl")
     with pytest.raises(openai.AuthenticationError):
         openai.OpenAI(base_url=url, api_key="wrong").models.list()
+
+
+def test_the_openai_client_chats(request):
+    openai = pytest.importorskip("openai")
+    url, answer = request.getfixturevalue("real").url + "/v1", request.getfixturevalue("answer")
+    # The client then checks each reply against its types.
+    chat = openai.OpenAI(base_url=url, max_retries=0, _strict_response_validation=True).chat.completions
+    messages = [{"role": role, "content": text} for role, text in TURNS]
+    body = {"model": "gpt2", "messages": messages, "max_completion_tokens": 8, "temperature": 0}
+
+    reply = chat.create(**body, logprobs=True, top_logprobs=2)
+    (choice,) = reply.choices
+    assert (choice.message.role, choice.message.content) == ("assistant", answer["text"])
+    assert (choice.finish_reason, choice.digest) == ("length", answer["digest"])
+    tops = [[other.logprob for other in token.top_logprobs] for token in choice.logprobs.content]
+    assert tops == answer["top_logprobs"] and reply.usage.prompt_tokens == len(answer["prompt_tokens"])
+
+    *chunks, last = chat.create(**body, stream=True, stream_options={"include_usage": True})
+    assert "".join(chunk.choices[0].delta.content for chunk in chunks) == answer["text"]
+    assert len(chunks) > 1 and chunks[-1].choices[0].digest == answer["digest"] and last.usage == reply.usage
+    with chat.stream(**body, logprobs=True, top_logprobs=2) as stream:
+        for _ in stream:
+            pass
+        (joined,) = stream.current_completion_snapshot.choices
+    assert (joined.message.role, joined.message.content) == ("assistant", answer["text"])
+    assert joined.logprobs.model_dump() == choice.logprobs.model_dump()
+
+    follow_up = [*messages, choice.message, {"role": "user", "content": "Go on."}]
+    assert chat.create(**{**body, "messages": follow_up}).usage.prompt_tokens > reply.usage.total_tokens
+    with pytest.raises(openai.BadRequestError) as refusal:
+        chat.create(**body, tools=[{"type": "function", "function": {"name": "add"}}])
+    assert refusal.value.param == "tools"
+
+
+def test_a_chat_has_the_tokens_of_dialogpts_template(request, gpt2):
+    tokenizer = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(gpt2)
+    messages = [{"role": role, "content": text} for role, text in TURNS]
+    expected = tokenizer.apply_chat_template(messages, chat_template=DIALOGPT, return_dict=False)
+    reply = request.getfixturevalue("real").json(
+        CHAT, {"messages": messages, "max_tokens": 1}, headers={"Authorization": f"Bearer {KEY}"}
+    )
+    assert reply["mesh"]["runs"][0]["prompt_tokens"] == expected
+
+
+def test_langchain_completes(request):
+    langchain = pytest.importorskip("langchain_openai")
+    url = request.getfixturevalue("real").url + "/v1"
+    model = langchain.OpenAI(base_url=url, model="gpt2", max_tokens=18, temperature=0, max_retries=0)
+    assert model.invoke("The dog") == DOG and model.invoke("The dog", stop=[" in"]) == " was found"
+    pieces = list(model.stream("The dog"))
+    assert len(pieces) > 1 and "".join(pieces) == DOG
+    assert model.batch(["The dog", "The dog was"], stop=[" in"]) == [" was found", " found"]
+
+
+def test_langchain_chats(request):
+    langchain = pytest.importorskip("langchain_openai")
+    url, answer = request.getfixturevalue("real").url + "/v1", request.getfixturevalue("answer")
+    model = langchain.ChatOpenAI(base_url=url, model="gpt2", max_tokens=8, temperature=0, max_retries=0)
+    reply = model.invoke(TURNS)
+    assert (reply.content, reply.response_metadata["finish_reason"]) == (answer["text"], "length")
+    assert reply.usage_metadata["input_tokens"] == len(answer["prompt_tokens"])
+    first, *rest = model.stream(TURNS, stream_usage=True)
+    joined = sum(rest, first)
+    assert len(rest) > 2 and (joined.content, joined.usage_metadata) == (reply.content, reply.usage_metadata)
+    follow_up = model.invoke([*TURNS, reply, ("user", "Go on.")])
+    assert follow_up.usage_metadata["input_tokens"] > reply.usage_metadata["total_tokens"]
 
 
 def test_prometheus_reads_the_metrics(request):
