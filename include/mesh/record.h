@@ -31,7 +31,7 @@ typedef struct mesh_record {
     bool sparse;
     int32_t sparse_pages;
 
-    const mesh_request *request; /* the prompt's tokens and the settings */
+    const mesh_request *request; /* the prompt's tokens and the settings, but no callback */
 
     const int32_t *tokens; /* the generated ones, or those of the scored text */
     size_t token_count;
@@ -66,9 +66,9 @@ MESH_API mesh_status mesh_record_parse(const char *json, size_t length, mesh_rec
 MESH_API void mesh_record_free(mesh_record *record);
 
 /* Starts a task that checks the record, and ends with a verdict. It scores the recorded tokens in one pass,
- * so the result's digest is to be compared with the record's. Any log-probabilities in the record are
- * checked too. `identity` is that of the context's model.
- * The record must outlive the task.
+ * or generates them again if the run was steered, searched or slid. The result's digest is to be compared
+ * with the record's. Any log-probabilities in the record are checked too. `identity` is that of the context's
+ * model. The record must outlive the task.
  *
  * Fails with MESH_ERROR_UNSUPPORTED if this is the recorded model, but was opened with another `precision`,
  * `sparse` or `sparse_pages`. Refuses NULL, except as `user`. */

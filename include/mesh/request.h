@@ -14,6 +14,7 @@ extern "C" {
 
 #define MESH_SCORE_NONE SIZE_MAX
 #define MESH_MAX_TOP 64
+#define MESH_MAX_BEAMS 32
 #define MESH_ALL (-1)
 
 /* The places where values can be watched and edited. Later releases may add points, so pass over an unknown
@@ -52,6 +53,18 @@ typedef struct mesh_edit {
     const float *add;
     size_t add_count;
 } mesh_edit;
+
+/* These come in arrays, so the struct never gains fields. */
+typedef struct mesh_logit_bias {
+    int32_t token;
+    float bias; /* finite, or -INFINITY to ban the token */
+} mesh_logit_bias;
+
+/* Says which tokens may follow the `count` that the request has generated. `allowed` has a byte for each row
+ * of the vocabulary, all 0: set those of the allowed tokens. Return false to cancel the request. mesh_step
+ * calls it once before each token, or once for each beam. It must not call into the context. */
+typedef bool mesh_allowed_tokens_callback(void *user, const int32_t *generated, size_t count,
+                                          uint8_t *allowed);
 
 /* Consecutive rows of one sequence, valid during the callback. The library may add fields at the end. */
 typedef struct mesh_observation {
@@ -179,6 +192,35 @@ typedef struct mesh_request {
      * cannot be watched. */
     const mesh_edit *edits;
     size_t edit_count;
+
+    /* Steering changes which tokens are generated, and no score. The request fails with MESH_ERROR_ARGUMENT
+     * at a step where it leaves no token. There may be up to 4096 each of bans, choices and end tokens. */
+    const mesh_logit_bias *logit_biases; /* at most one for a token */
+    size_t logit_bias_count;
+    /* The tokens of these texts are never completed. One that does not start with white space is also banned
+     * with a space before it. */
+    const char *const *bans;
+    size_t ban_count;
+    const char *const *choices; /* the continuation is one of these texts, and then an end token */
+    size_t choice_count;
+    const int32_t *eos_tokens; /* they end the run, in place of the model's end-of-text */
+    size_t eos_token_count;
+    size_t min_steps;        /* so many tokens are generated before an end token may be */
+    float presence_penalty;  /* taken off the logit of each token that the request has generated, */
+    float frequency_penalty; /* and this for each time that it has */
+    int32_t no_repeat_ngram; /* no run of so many tokens occurs twice; 0: any may */
+    mesh_allowed_tokens_callback *allowed_tokens;
+
+    /* Beam search, with more than 1 and up to MESH_MAX_BEAMS. The result grows only once the search has
+     * ended. It takes no temperature and no observer, and cannot slide. */
+    int32_t beams;        /* default 1 */
+    int32_t beam_rank;    /* which continuation to give; 0 is the best */
+    float length_penalty; /* a score is divided by the length to this power, from -4 to 4; default 1 */
+
+    /* Goes on past the context, for up to 2^20 steps. Whenever the context is full, the sequence drops all
+     * but the last half of a context. The result keeps every token. It takes no observer, and each edit must
+     * cover all positions. */
+    bool slide;
 } mesh_request;
 
 /* Pass sizeof *request, so that a program keeps working when the struct gains fields. Accepts NULL. */

@@ -135,7 +135,8 @@ MESH_API mesh_status mesh_samples_create(mesh_context *context, const mesh_promp
 MESH_API bool mesh_samples_ready(const mesh_samples *samples);
 
 /* Starts what mesh_task_generate would with the seed mesh_sample_seed(seed, index), and with this `user`.
- * Refuses NULL, except as `user`. */
+ * With beams, `index` is the `beam_rank` instead, and each sample runs the search. Refuses NULL, except as
+ * `user`. */
 MESH_API mesh_status mesh_samples_start(mesh_samples *samples, uint64_t index, void *user, mesh_task **task);
 
 /* Call it once the last sample has started, to give up the prompt's pages. The tasks go on. Accepts NULL. */

@@ -1,6 +1,7 @@
 #include "base/json_object.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -129,6 +130,41 @@ mesh_status mesh_json_object_ids(const mesh_json_object *object, const char *nam
                              limit - 1);
         }
         (*ids)[i] = (int32_t)id;
+    }
+    return MESH_OK;
+}
+
+static mesh_status read_bias(const char *name, mesh_json_member member, mesh_logit_bias *bias) {
+    const size_t digits = strspn(member.key, "0123456789");
+    if (digits == 0 || digits > 9 || member.key[digits] != '\0') {
+        return MESH_FAIL(MESH_ERROR_FORMAT, "\"%s\" has the key \"%.40s\", which is not a token id", name,
+                         member.key);
+    }
+    double number = -INFINITY;
+    if (!mesh_json_is_text(member.value, "-inf") &&
+        (!mesh_json_number(member.value, &number) || !isfinite((float)number))) {
+        return MESH_FAIL(MESH_ERROR_FORMAT,
+                         "\"%s\" must give token %s a number that binary32 holds, or \"-inf\"", name,
+                         member.key);
+    }
+    *bias = (mesh_logit_bias){(int32_t)strtol(member.key, NULL, 10), (float)number + 0.0F};
+    return MESH_OK;
+}
+
+mesh_status mesh_json_object_biases(const mesh_json_object *object, const char *name,
+                                    mesh_logit_bias **biases, size_t *count) {
+    const mesh_json *given = mesh_json_object_get(object, name);
+    if (mesh_json_type_of(given) != MESH_JSON_OBJECT) {
+        return MESH_FAIL(MESH_ERROR_FORMAT, "\"%s\" must map token ids to biases, as in {\"50256\": -100}",
+                         name);
+    }
+    *count = 0;
+    *biases = mesh_allocate(mesh_json_count(given), sizeof **biases);
+    if (*biases == NULL) {
+        return MESH_ERROR_MEMORY;
+    }
+    for (mesh_json_member member = {0}; mesh_json_next(given, &member); ++*count) {
+        MESH_TRY(read_bias(name, member, *biases + *count));
     }
     return MESH_OK;
 }

@@ -4,6 +4,7 @@
 #define MESH_BASE_JSON_OBJECT_H
 
 #include "base/json.h"
+#include "mesh/request.h"
 
 typedef struct mesh_json_field {
     char *name;
@@ -38,5 +39,10 @@ char *mesh_json_object_spelling(const mesh_json_object *object, const char *name
 /* Reads a list of ids, each below `limit`. The caller frees `*ids`, on failure too. */
 mesh_status mesh_json_object_ids(const mesh_json_object *object, const char *name, int64_t limit,
                                  int32_t **ids, size_t *count);
+
+/* Reads an object from ids to biases, as OpenAI has it. A bias may also be "-inf". The caller frees
+ * `*biases`, on failure too. */
+mesh_status mesh_json_object_biases(const mesh_json_object *object, const char *name,
+                                    mesh_logit_bias **biases, size_t *count);
 
 #endif

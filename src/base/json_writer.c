@@ -134,6 +134,14 @@ void mesh_json_put_double(mesh_buffer *out, const char *key, double value) {
     mesh_append_double(out, value);
 }
 
+void mesh_json_put_strings(mesh_buffer *out, const char *key, const char *const *texts, size_t count) {
+    mesh_json_open(out, key, '[');
+    for (size_t i = 0; i < count; i++) {
+        mesh_json_put_string(out, NULL, texts[i]);
+    }
+    mesh_json_close(out, ']');
+}
+
 void mesh_json_put_ids(mesh_buffer *out, const char *key, const int32_t *ids, size_t count) {
     mesh_json_open(out, key, '[');
     for (size_t i = 0; i < count; i++) {

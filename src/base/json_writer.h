@@ -31,6 +31,7 @@ void mesh_json_put_unsigned(mesh_buffer *out, const char *key, uint64_t value);
 void mesh_json_put_float(mesh_buffer *out, const char *key, float value);
 void mesh_json_put_double(mesh_buffer *out, const char *key, double value);
 
+void mesh_json_put_strings(mesh_buffer *out, const char *key, const char *const *texts, size_t count);
 void mesh_json_put_ids(mesh_buffer *out, const char *key, const int32_t *ids, size_t count);
 void mesh_json_put_floats(mesh_buffer *out, const char *key, const float *values, size_t count);
 

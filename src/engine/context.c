@@ -7,6 +7,7 @@
 
 enum {
     MAX_ROWS = 1 << 16,
+    USUAL_ADJUSTMENTS = 256,    /* of one sequence; where they are more, some sequences wait a step */
     MAX_TABLE_ENTRIES = 1 << 20 /* page numbers or past tokens in one step, unless one sequence has more */
 };
 
@@ -37,6 +38,8 @@ static mesh_status choose_limits(mesh_context *context, mesh_context_options *op
         .rows = info->max_rows,
         .pages = table_entries(info->max_sequences, mesh_divide_up(context_length, MESH_PAGE)),
         .history = table_entries(info->max_sequences, context_length),
+        .adjustments = mesh_most_adjustments(&context->model->info) +
+                       table_entries(info->max_sequences, USUAL_ADJUSTMENTS),
         .logit_rows = mesh_min(backend->logit_rows, info->max_rows),
     };
     return MESH_OK;
@@ -49,9 +52,10 @@ static mesh_status allocate_step(mesh_pending_step *step, mesh_batch_limits limi
     batch->logit_requests = mesh_allocate((size_t)limits.rows, sizeof *batch->logit_requests);
     batch->pages = mesh_allocate((size_t)limits.pages, sizeof *batch->pages);
     batch->history = mesh_allocate((size_t)limits.history, sizeof *batch->history);
+    batch->adjustments = mesh_allocate((size_t)limits.adjustments, sizeof *batch->adjustments);
     step->span_tracks = mesh_allocate((size_t)limits.rows, sizeof(mesh_track *));
     return batch->rows && batch->spans && batch->logit_requests && batch->pages && batch->history &&
-                   step->span_tracks
+                   batch->adjustments && step->span_tracks
                ? MESH_OK
                : MESH_ERROR_MEMORY;
 }
@@ -62,6 +66,7 @@ static void free_step(mesh_pending_step *step) {
     free(step->batch.logit_requests);
     free(step->batch.pages);
     free(step->batch.history);
+    free(step->batch.adjustments);
     free(step->span_tracks);
 }
 

@@ -10,8 +10,8 @@
 #include "mesh/context.h"
 #include "ref/cache.h"
 
-/* A run of tokens with its cache pages: what the scheduler works on. A sequence has one, and a long text
- * has one more for each window that is being scored. Row p predicts token p + 1. */
+/* A run of tokens with its cache pages: what the scheduler works on. A sequence has one, and one more
+ * for each beam, or for each window of a long text that is being scored. Row p predicts token p + 1. */
 typedef struct mesh_track {
     mesh_sequence *sequence;
     const int32_t *tokens;
@@ -33,6 +33,8 @@ typedef struct mesh_track {
     int guesses;
 } mesh_track;
 
+typedef struct mesh_beams mesh_beams;
+
 struct mesh_sequence {
     mesh_context *context;
     int32_t *tokens;
@@ -44,10 +46,11 @@ struct mesh_sequence {
     bool polled; /* false for the sequences of blocking calls */
     bool has_update;
 
-    mesh_track *tracks; /* of the running request: `track`, or its windows */
+    mesh_track *tracks; /* of the running request: `track`, its windows or its beams */
     int track_count;
     int oldest_track; /* the tracks are a ring, so that windows are served and finish in order */
     size_t next_window;
+    mesh_beams *beams; /* NULL unless the running request searches */
 
     struct mesh_group *group; /* of the running request */
     int rank;                 /* how many of its group are older; kept only while there are several groups */
@@ -63,6 +66,11 @@ TAILQ_HEAD(mesh_sequence_list, mesh_sequence);
 /* The running request's tracks, oldest first. */
 static inline mesh_track *mesh_sequence_track(const mesh_sequence *sequence, int index) {
     return &sequence->tracks[(sequence->oldest_track + index) % sequence->track_count];
+}
+
+/* Which of its request's beams the track is; 0 if there are none. */
+static inline int mesh_track_number(const mesh_track *track) {
+    return (int)(track - track->sequence->tracks);
 }
 
 /* The running requests that have one `group` number. It lasts while there are any. */
@@ -117,17 +125,37 @@ void mesh_context_refresh_info(mesh_context *context);
 
 /* sequence.c */
 mesh_status mesh_track_init(mesh_track *track, mesh_sequence *sequence);
+void mesh_free_tracks(mesh_track *tracks, int count);
 /* Keeps the cache of at most the first `positions`. */
 void mesh_track_truncate(mesh_track *track, int positions);
+/* Replaces the cache of `to` with the first `positions` that `from` has computed. */
+void mesh_track_share(const mesh_track *from, mesh_track *to, int positions);
 /* Offers other sequences the track's full pages, as far as no edit reaches them. */
 void mesh_track_publish(mesh_track *track, bool may_swap);
 void mesh_sequence_note_update(mesh_sequence *sequence);
 
 /* submit.c */
+/* Sets the track to score its tokens from position `first_scored` on, and then to generate `steps` more. */
+void mesh_track_aim(mesh_track *track, int first_scored, int steps, ptrdiff_t result_shift);
 /* Called when all of a track's rows have come back. */
 void mesh_track_finish(mesh_track *track);
 /* Ends the running request. A status other than MESH_OK comes with the thread's error message. */
 void mesh_sequence_finish(mesh_sequence *sequence, mesh_finish finish, mesh_status status);
+
+/* beams.c */
+/* For a request that is about to be laid out. Call mesh_beams_end whether or not this succeeds. */
+mesh_status mesh_beams_start(mesh_sequence *sequence, const mesh_submission *submission);
+void mesh_beams_end(mesh_sequence *sequence);
+/* How many candidates each beam offers; 0 unless a search is going on. */
+int mesh_beams_offered(const mesh_sequence *sequence);
+void mesh_beams_offer(const mesh_track *track, const mesh_answer *answer);
+/* Called when all of the tracks' rows have come back. Returns true if the request has taken all its steps,
+ * and false if it has new tracks or has ended. */
+bool mesh_beams_advance(mesh_sequence *sequence);
+
+/* allowed_tokens.c */
+/* Call it before scheduling a step. A callback may end its request. */
+void mesh_ask_allowed_tokens(mesh_context *context);
 
 /* groups.c */
 mesh_status mesh_group_join(mesh_sequence *sequence, uint64_t number);
@@ -136,10 +164,17 @@ void mesh_group_leave(mesh_sequence *sequence);
 void mesh_order_running(mesh_context *context);
 
 /* step.c */
+/* As mesh_submission_record, and a generated token joins the sequence. Returns false if that ends the
+ * request. */
+bool mesh_sequence_record(mesh_sequence *sequence, size_t index, int32_t token, const mesh_answer *answer);
+/* Sets the error for a step, counted from 0, at which steering leaves no token. */
+mesh_status mesh_fail_for_no_token(size_t step);
 /* After a failure of the device, no page can be trusted. `status` comes with the thread's error message. */
 void mesh_fail_all(mesh_context *context, mesh_status status);
 
 /* schedule.c */
+/* For a row that chooses a token. */
+mesh_steered_row mesh_track_steered_row(const mesh_track *track, int position);
 void mesh_batch_empty(mesh_batch *batch);
 /* Fills the step's batch, which may stay empty. */
 void mesh_schedule(mesh_context *context, mesh_pending_step *step);

@@ -98,6 +98,15 @@ bool mesh_continuation_append(mesh_continuation *text, const char *bytes, size_t
     return false;
 }
 
+bool mesh_continuation_finds_stop(const mesh_continuation *text, const char *bytes, size_t length) {
+    for (size_t i = 0; i < text->stop_count; i++) {
+        if (memmem(bytes, length, text->stops[i].bytes, text->stops[i].length) != NULL) {
+            return true;
+        }
+    }
+    return false;
+}
+
 void mesh_continuation_finish(mesh_continuation *text) {
     settle(text, text->length);
 }

@@ -25,6 +25,9 @@ void mesh_continuation_close(mesh_continuation *text);
 /* Returns true if the bytes complete a stop string. The text then ends where the earliest one starts. */
 bool mesh_continuation_append(mesh_continuation *text, const char *bytes, size_t length);
 
+/* Whether any of the stop strings occurs in these other bytes. */
+bool mesh_continuation_finds_stop(const mesh_continuation *text, const char *bytes, size_t length);
+
 /* Releases what was held back. */
 void mesh_continuation_finish(mesh_continuation *text);
 

@@ -37,7 +37,7 @@ static repeat find_repeat(const int32_t *tokens, int count) {
 
 static bool only_decodes(const mesh_sequence *sequence) {
     const mesh_track *track = &sequence->track;
-    return sequence->tracks == track && sequence->submission->request.observer == NULL &&
+    return sequence->tracks == track && !mesh_submission_awaits_tokens(sequence->submission) &&
            track->has_rows_left && track->length > track->given_length &&
            track->computed >= track->length - 1;
 }
@@ -136,7 +136,7 @@ static bool guess_by_model(mesh_context *context, const mesh_round *round, int i
     for (int span = 0; span < step->batch.span_count; span++) {
         mesh_track *track = step->span_tracks[span];
         step->span_tracks[span] = NULL;
-        if (answered && answers[span].finite) {
+        if (answered && answers[span].finite && answers[span].choice >= 0) {
             track->sequence->tokens[track->length + track->guesses++] = answers[span].choice;
         }
     }

@@ -19,6 +19,10 @@ void mesh_sequence_set_observer_user(mesh_sequence *sequence, void *user);
  * mesh_logit_request. */
 void mesh_sequence_find_intervals(mesh_sequence *sequence, uint32_t point, mesh_interval *intervals);
 
+/* Replaces the `allowed_tokens` of the sequence's request, which has one and has not taken a step. */
+void mesh_sequence_set_allowed_tokens(mesh_sequence *sequence, mesh_allowed_tokens_callback *allowed_tokens,
+                                      void *user);
+
 /* Copies a caller's request, which may be of another release's size. NULL gives the defaults. */
 mesh_status mesh_request_copy(const mesh_request *given, mesh_request *request);
 

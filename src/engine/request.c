@@ -2,12 +2,18 @@
 #include "base/options.h"
 #include "engine/submission.h"
 
+enum {
+    MAX_SLIDING_STEPS = 1 << 20 /* a result takes its memory beforehand */
+};
+
 static const mesh_request default_request = {
     .size = sizeof default_request,
     .text_length = SIZE_MAX,
     .score_from = MESH_SCORE_NONE,
     .repeat_penalty = 1,
     .top_p = 1,
+    .beams = 1,
+    .length_penalty = 1,
 };
 
 void mesh_request_init(mesh_request *request, size_t size) {
@@ -42,6 +48,30 @@ static mesh_status check_sampling(const mesh_request *request) {
     MESH_TRY(require_between(request->min_p, 0, 1, "min_p", "from 0 to 1"));
     MESH_TRY(mesh_require_range(request->top_k, 0, INT32_MAX, "top_k"));
     return mesh_require_range(request->top_count, 0, MESH_MAX_TOP, "top_count");
+}
+
+static mesh_status check_steering(const mesh_request *request) {
+    MESH_TRY(require_between(request->presence_penalty, -1e6f, 1e6f, "presence_penalty", "from -1e6 to 1e6"));
+    MESH_TRY(
+        require_between(request->frequency_penalty, -1e6f, 1e6f, "frequency_penalty", "from -1e6 to 1e6"));
+    MESH_TRY(mesh_require_range(request->no_repeat_ngram, 0, INT32_MAX, "no_repeat_ngram"));
+    MESH_TRY(mesh_require_range(request->beams, 1, MESH_MAX_BEAMS, "beams"));
+    MESH_TRY(mesh_require_range(request->beam_rank, 0, request->beams - 1, "beam_rank"));
+    MESH_TRY(require_between(request->length_penalty, -4, 4, "length_penalty", "from -4 to 4"));
+    if (request->beams > 1 && (request->temperature > 0 || request->slide)) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "beam search %s; give only one of beams and %s",
+                         request->slide ? "cannot slide" : "does not sample",
+                         request->slide ? "slide" : "a temperature above 0");
+    }
+    if ((request->beams > 1 || request->slide) && request->observer != NULL) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "a request with %s cannot be observed",
+                         request->slide ? "slide" : "beams");
+    }
+    if (request->slide && request->steps > MAX_SLIDING_STEPS) {
+        return MESH_FAIL(MESH_ERROR_LIMIT, "slide takes at most %d steps, not %zu", MAX_SLIDING_STEPS,
+                         request->steps);
+    }
+    return MESH_OK;
 }
 
 mesh_status mesh_choose_windows(const mesh_model *model, size_t *window, size_t *stride) {
@@ -87,6 +117,7 @@ mesh_status mesh_request_read(const mesh_request *given, const mesh_model *model
                          request->text != NULL ? "text" : "a stop string", model->tokenizer_error);
     }
     MESH_TRY(check_sampling(request));
+    MESH_TRY(check_steering(request));
     request->top_count = mesh_min(request->top_count, model->info.vocabulary);
     request->top_k = request->top_k < model->info.vocabulary ? request->top_k : 0;
     if (request->text != NULL && request->text_length == SIZE_MAX) {

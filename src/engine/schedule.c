@@ -1,8 +1,8 @@
 /* Continuous batching: chooses the rows of each step, and finds pages of the KV cache for them.
  *
  * Requests are served in the order that groups.c gives them, and a track takes pages only from resting
- * sequences and from later tracks. No request is larger than the budget, so the first can always go on: there
- * is no deadlock. */
+ * sequences, from later tracks, and from beams that wait for it. No track is larger than the budget, so the
+ * first can always go on: there is no deadlock. */
 #include "engine/context.h"
 
 typedef struct plan {
@@ -17,8 +17,8 @@ typedef struct plan {
 /* How many rows could be computed now: those whose tokens are known or guessed. If a pending step is choosing
  * the next token, that token's row is ready too, since the device can pass the token on by itself. */
 static int rows_ready(const mesh_track *track) {
-    const bool runs_ahead =
-        track->choosing_row == track->length - 1 && track->sequence->submission->request.observer == NULL;
+    const bool runs_ahead = track->choosing_row == track->length - 1 &&
+                            !mesh_submission_awaits_tokens(track->sequence->submission);
     return track->has_rows_left
                ? mesh_min(track->end, track->length + track->guesses + runs_ahead) - track->computed
                : 0;
@@ -86,6 +86,17 @@ static bool evict_later(const mesh_track *track) {
     }
 }
 
+/* Evicts a beam that has had its answer, and waits for the others. */
+static bool evict_waiting_beam(const mesh_sequence *sequence) {
+    for (int i = 0; sequence->beams != NULL && i < sequence->track_count; i++) {
+        mesh_track *beam = &sequence->tracks[i];
+        if (!beam->has_rows_left && beam->spans_queued == 0 && evict(beam)) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Evicts the last track that belongs to another group, and has a higher rank there than this sequence. */
 static bool evict_from_larger_group(const mesh_sequence *sequence) {
     const mesh_context *context = sequence->context;
@@ -119,7 +130,7 @@ static mesh_status find_pages(plan *p, mesh_track *track, int *rows) {
         const mesh_status status = mesh_cache_make_writable(&p->context->cache, &track->table, index);
         if (status == MESH_OK) {
             index++;
-        } else if (!evict_resting(p) && !evict_later(track)) {
+        } else if (!evict_resting(p) && !evict_later(track) && !evict_waiting_beam(track->sequence)) {
             *rows = mesh_max(0, index * MESH_PAGE - track->computed);
             return status;
         }
@@ -127,12 +138,23 @@ static mesh_status find_pages(plan *p, mesh_track *track, int *rows) {
     return MESH_OK;
 }
 
+mesh_steered_row mesh_track_steered_row(const mesh_track *track, int position) {
+    const mesh_submission *submission = track->sequence->submission;
+    const size_t given = submission->result.given_count;
+    const size_t step = (size_t)(position + 1 + track->result_shift) - given;
+    /* A beam's tokens are not in the result, and those of a sequence that slides are not all in its track. */
+    const int32_t *generated =
+        track->sequence->beams != NULL ? track->tokens + position + 1 - step : submission->tokens + given;
+    return (mesh_steered_row){track->tokens, position, step, generated, mesh_track_number(track)};
+}
+
 static void request_logits(mesh_batch *batch, const mesh_track *track, int position, int first_history) {
     const mesh_submission *submission = track->sequence->submission;
     const bool chooses = position + 1 >= track->given_length;
     const bool scores = !chooses || submission->request.logprobs;
-    batch->logit_requests[batch->logit_request_count++] = (mesh_logit_request){
-        .noise_key = mesh_noise_key(submission->request.seed, position + 1),
+    mesh_logit_request *request = &batch->logit_requests[batch->logit_request_count++];
+    *request = (mesh_logit_request){
+        .noise_key = mesh_noise_key(submission->request.seed, submission->dropped + position + 1),
         .row = batch->row_count,
         .target = chooses ? -1 : track->tokens[position + 1],
         .top_count = scores ? submission->request.top_count : 0,
@@ -144,6 +166,13 @@ static void request_logits(mesh_batch *batch, const mesh_track *track, int posit
         .first_history = first_history,
         .history_count = submission->sampling.repeat_penalty != 1 ? position : 0,
     };
+    if (chooses) {
+        mesh_steer(&submission->steering, mesh_track_steered_row(track, position), batch, request);
+    }
+    if (chooses && mesh_beams_offered(track->sequence) > 0) {
+        request->scores = request->lists_adjusted = true;
+        request->top_count = mesh_beams_offered(track->sequence);
+    }
 }
 
 /* Adds the track's positions from `first` up to `end` to the batch, as one span for each page that they
@@ -203,11 +232,18 @@ static void queue_rows(plan *p, mesh_track *track, int rows) {
     p->tracks++;
 }
 
+/* For how many of the track's choices the batch can hold the adjustments. */
+static int room_for_choices(const mesh_batch *batch, const mesh_track *track) {
+    const int room = track->sequence->context->limits.adjustments - batch->adjustment_count;
+    const int most = track->sequence->submission->steering.most_adjustments;
+    return most > 0 ? room / most : INT32_MAX;
+}
+
 static bool fits_batch(const mesh_batch *batch, const mesh_track *track) {
     const mesh_batch_limits limits = track->sequence->context->limits;
     const uint8_t *token_class = track->sequence->submission->request.token_class;
     return batch->page_count + mesh_divide_up(track->end, MESH_PAGE) <= limits.pages &&
-           batch->history_count + track->end <= limits.history &&
+           batch->history_count + track->end <= limits.history && room_for_choices(batch, track) > 0 &&
            (token_class == NULL || batch->token_class == NULL || token_class == batch->token_class);
 }
 
@@ -245,6 +281,7 @@ static mesh_status plan_track(plan *p, mesh_track *track) {
     }
     context->info.rows_reused += (uint64_t)reused;
 
+    track->guesses = mesh_min(track->guesses, room_for_choices(&p->step->batch, track) - 1);
     int rows = mesh_min(rows_ready(track), room);
     const mesh_status status = find_pages(p, track, &rows);
     p->admitting = p->admitting && status == MESH_OK;
@@ -262,7 +299,7 @@ static bool is_full(const plan *p) {
 
 void mesh_batch_empty(mesh_batch *batch) {
     batch->row_count = batch->span_count = batch->logit_request_count = batch->page_count =
-        batch->history_count = 0;
+        batch->history_count = batch->adjustment_count = 0;
     batch->token_class = NULL;
     batch->stepwise = false;
 }

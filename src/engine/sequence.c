@@ -10,11 +10,26 @@ mesh_status mesh_track_init(mesh_track *track, mesh_sequence *sequence) {
     return track->table.pages != NULL ? MESH_OK : MESH_ERROR_MEMORY;
 }
 
+void mesh_free_tracks(mesh_track *tracks, int count) {
+    for (int i = 0; i < count; i++) {
+        mesh_track_truncate(&tracks[i], 0);
+        free(tracks[i].table.pages);
+    }
+    free(tracks);
+}
+
 void mesh_track_truncate(mesh_track *track, int positions) {
     mesh_context *context = track->sequence->context;
     track->computed = mesh_min(track->computed, positions);
     mesh_cache_truncate(&context->cache, &track->table, track->computed);
     mesh_context_refresh_info(context);
+}
+
+void mesh_track_share(const mesh_track *from, mesh_track *to, int positions) {
+    mesh_track_truncate(to, 0);
+    mesh_cache_share(&to->sequence->context->cache, &from->table, &to->table);
+    to->computed = positions;
+    mesh_track_truncate(to, positions);
 }
 
 void mesh_track_publish(mesh_track *track, bool may_swap) {

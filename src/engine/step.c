@@ -9,6 +9,7 @@
 
 static bool launch(mesh_context *context) {
     mesh_pending_step *step = &context->slots[context->next_slot];
+    mesh_ask_allowed_tokens(context);
     mesh_schedule(context, step);
     if (step->batch.row_count == 0) {
         return false;
@@ -31,14 +32,44 @@ static void drop_guesses(mesh_track *track, int position) {
     mesh_track_truncate(track, position);
 }
 
+bool mesh_sequence_record(mesh_sequence *sequence, size_t index, int32_t token, const mesh_answer *answer) {
+    if (index >= sequence->submission->result.given_count) {
+        sequence->tokens[sequence->track.length++] = token;
+    }
+    const mesh_finish finish = mesh_submission_record(sequence->submission, index, token, answer);
+    mesh_sequence_note_update(sequence);
+    if (finish != MESH_FINISH_NONE) {
+        mesh_sequence_finish(sequence, finish, MESH_OK);
+    }
+    return finish == MESH_FINISH_NONE;
+}
+
+mesh_status mesh_fail_for_no_token(size_t step) {
+    return MESH_FAIL(MESH_ERROR_ARGUMENT,
+                     "no token is left at step %zu: the bans, choices and other settings rule out every one",
+                     step + 1);
+}
+
 /* Returns false if the answer ends the request. */
 static bool deliver(mesh_track *track, int position, const mesh_answer *answer) {
     mesh_sequence *sequence = track->sequence;
     if (!answer->finite) {
-        const ptrdiff_t in_text = position + (track == &sequence->track ? 0 : track->result_shift);
+        const ptrdiff_t in_text =
+            position +
+            (sequence->submission->request.stride > 0 ? track->result_shift : sequence->submission->dropped);
         mesh_sequence_finish(
             sequence, MESH_FINISH_ERROR,
             MESH_FAIL(MESH_ERROR_NUMERIC, "the model gave a NaN or infinite logit at position %td", in_text));
+        return false;
+    }
+    const bool chooses = position + 1 >= track->given_length;
+    if (chooses && mesh_beams_offered(sequence) > 0) {
+        mesh_beams_offer(track, answer);
+        return true;
+    }
+    if (answer->choice < 0) {
+        mesh_sequence_finish(sequence, MESH_FINISH_ERROR,
+                             mesh_fail_for_no_token(sequence->submission->result.generated_count));
         return false;
     }
     if (track->guesses > 0 && sequence->tokens[track->length] != answer->choice) {
@@ -46,16 +77,8 @@ static bool deliver(mesh_track *track, int position, const mesh_answer *answer) 
     } else if (track->guesses > 0) {
         track->guesses--;
     }
-    if (position + 1 >= track->given_length) {
-        sequence->tokens[track->length++] = answer->choice;
-    }
-    const mesh_finish finish =
-        mesh_submission_record(sequence->submission, (size_t)(position + 1 + track->result_shift), answer);
-    mesh_sequence_note_update(sequence);
-    if (finish != MESH_FINISH_NONE) {
-        mesh_sequence_finish(sequence, finish, MESH_OK);
-    }
-    return finish == MESH_FINISH_NONE;
+    return mesh_sequence_record(sequence, (size_t)(position + 1 + track->result_shift),
+                                chooses ? answer->choice : track->tokens[position + 1], answer);
 }
 
 static void hand_out_answers(mesh_pending_step *step, const mesh_answer *answers) {

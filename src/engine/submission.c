@@ -36,7 +36,7 @@ static mesh_status fit_to_context(mesh_submission *submission, size_t length, si
                          length + given, context_length);
     }
     const size_t room = context_length + 1 - (length + given);
-    submission->steps = request->steps < room ? request->steps : room;
+    submission->steps = request->steps < room || request->slide ? request->steps : room;
     return MESH_OK;
 }
 
@@ -74,14 +74,19 @@ static mesh_status allocate_arrays(mesh_submission *submission, size_t count) {
     return MESH_OK;
 }
 
-/* Each window counts its positions from 0, and has keys of its own. */
-static mesh_status check_sites_in_windows(const mesh_submission *submission) {
+static bool edits_have_all_positions(const mesh_submission *submission) {
     bool has_all_positions = true;
-    for (size_t i = 0; i < submission->watching.site_count; i++) {
-        has_all_positions &= mesh_site_has_all_positions(submission->watching.sites[i]);
-    }
     for (size_t i = 0; i < submission->request.edit_count; i++) {
         has_all_positions &= mesh_site_has_all_positions(submission->edits->all[i].site);
+    }
+    return has_all_positions;
+}
+
+/* Each window counts its positions from 0, and has keys of its own. */
+static mesh_status check_sites_in_windows(const mesh_submission *submission) {
+    bool has_all_positions = edits_have_all_positions(submission);
+    for (size_t i = 0; i < submission->watching.site_count; i++) {
+        has_all_positions &= mesh_site_has_all_positions(submission->watching.sites[i]);
     }
     if (!has_all_positions || submission->watching.keys != NULL) {
         return MESH_FAIL(
@@ -100,6 +105,10 @@ static mesh_status take_sites(mesh_submission *submission, size_t length) {
     MESH_TRY(mesh_watching_open(&submission->watching, config, request,
                                 (int)(has_windows ? request->window : tokens)));
     MESH_TRY(mesh_edits_create(config, request->edits, request->edit_count, &submission->edits));
+    if (request->slide && !edits_have_all_positions(submission)) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT,
+                         "sliding moves the positions, so each edit must cover them all");
+    }
     return has_windows ? check_sites_in_windows(submission) : MESH_OK;
 }
 
@@ -139,6 +148,7 @@ static mesh_status build(mesh_submission *submission, const mesh_request *given,
                                            .top_k = request->top_k,
                                            .top_p = request->top_p,
                                            .min_p = request->min_p};
+    MESH_TRY(mesh_steering_open(&submission->steering, submission->model, request));
     if (request->text == NULL) {
         return take_tokens(submission, request->tokens, request->token_count, length);
     }
@@ -171,6 +181,7 @@ mesh_status mesh_submission_create(const mesh_model *model, const mesh_request *
 void mesh_submission_free(mesh_submission *submission) {
     if (submission != NULL) {
         mesh_continuation_close(&submission->text);
+        mesh_steering_close(&submission->steering);
         mesh_watching_close(&submission->watching);
         mesh_edits_let_go(submission->edits);
         free(submission->row_hashes);
@@ -185,12 +196,13 @@ void mesh_submission_expect_scores(mesh_submission *submission, size_t first, si
     }
 }
 
-static void record_scores(mesh_submission *submission, size_t index, const mesh_answer *answer) {
+static void record_scores(mesh_submission *submission, size_t index, int32_t token,
+                          const mesh_answer *answer) {
     const size_t top = submission->result.top_count;
     submission->logprobs[index] = answer->logprob;
     submission->entropies[index] = answer->entropy;
     submission->ranks[index] = answer->rank;
-    submission->choices[index] = answer->choice;
+    submission->choices[index] = index < submission->result.given_count ? answer->choice : token;
     if (submission->class_logprobs != NULL) {
         submission->class_logprobs[index] = answer->class_logprob;
     }
@@ -202,20 +214,11 @@ static void record_scores(mesh_submission *submission, size_t index, const mesh_
     }
 }
 
-static bool is_end_of_text(const mesh_model_info *info, int32_t token) {
-    for (size_t i = 0; i < info->eos_token_count; i++) {
-        if (info->eos_tokens[i] == token) {
-            return true;
-        }
-    }
-    return false;
-}
-
 static mesh_finish record_generated(mesh_submission *submission, size_t index, int32_t token) {
     const mesh_model *model = submission->model;
     submission->tokens[index] = token;
     submission->result.generated_count++;
-    if (!submission->request.ignore_eos && is_end_of_text(&model->info, token)) {
+    if (mesh_steering_ends_at(&submission->steering, token)) {
         return MESH_FINISH_EOS;
     }
     if (model->tokenizer != NULL) {
@@ -228,7 +231,8 @@ static mesh_finish record_generated(mesh_submission *submission, size_t index, i
     return MESH_FINISH_NONE;
 }
 
-mesh_finish mesh_submission_record(mesh_submission *submission, size_t index, const mesh_answer *answer) {
+mesh_finish mesh_submission_record(mesh_submission *submission, size_t index, int32_t token,
+                                   const mesh_answer *answer) {
     const bool given = index < submission->result.given_count;
     submission->row_hashes[index] = answer->row_hash;
     submission->states[index] = ANSWERED;
@@ -236,9 +240,9 @@ mesh_finish mesh_submission_record(mesh_submission *submission, size_t index, co
         submission->intervals[index] = answer->interval;
     }
     if (given || submission->request.logprobs) {
-        record_scores(submission, index, answer);
+        record_scores(submission, index, token, answer);
     }
-    const mesh_finish finish = given ? MESH_FINISH_NONE : record_generated(submission, index, answer->choice);
+    const mesh_finish finish = given ? MESH_FINISH_NONE : record_generated(submission, index, token);
     mesh_submission_advance(submission);
     return finish;
 }

@@ -40,8 +40,7 @@ static bool next_window(const mesh_submission *submission, size_t *next, window 
     }
 }
 
-/* Sets the track to score its tokens from position `first_scored` on, and then to generate `steps` more. */
-static void aim(mesh_track *track, int first_scored, int steps, ptrdiff_t result_shift) {
+void mesh_track_aim(mesh_track *track, int first_scored, int steps, ptrdiff_t result_shift) {
     const bool needs_logits = first_scored < track->length || steps > 0;
     track->end = needs_logits ? track->length - 1 + steps : track->length;
     track->next_logit_position = needs_logits ? first_scored - 1 : track->end;
@@ -60,16 +59,8 @@ static void aim_at_next_window(mesh_track *track) {
     if (next_window(sequence->submission, &sequence->next_window, &found)) {
         track->tokens = sequence->submission->tokens + found.begin;
         track->length = (int)(found.end - found.begin);
-        aim(track, (int)(found.first_scored - found.begin), 0, (ptrdiff_t)found.begin);
+        mesh_track_aim(track, (int)(found.first_scored - found.begin), 0, (ptrdiff_t)found.begin);
     }
-}
-
-static void free_windows(mesh_track *tracks, int count) {
-    for (int i = 0; i < count; i++) {
-        mesh_track_truncate(&tracks[i], 0);
-        free(tracks[i].table.pages);
-    }
-    free(tracks);
 }
 
 /* Makes enough tracks for one long text to fill every pending step by itself. */
@@ -89,7 +80,7 @@ static mesh_status prepare_windows(mesh_sequence *sequence, mesh_submission *sub
     }
     for (int i = 0; i < count; i++) {
         if (mesh_track_init(&tracks[i], sequence) != MESH_OK) {
-            free_windows(tracks, i);
+            mesh_free_tracks(tracks, i);
             return MESH_ERROR_MEMORY;
         }
     }
@@ -99,10 +90,31 @@ static mesh_status prepare_windows(mesh_sequence *sequence, mesh_submission *sub
     return MESH_OK;
 }
 
+/* How many steps the sequence's own track can take now. It has one to take before the beams take over. */
+static int steps_at_once(const mesh_sequence *sequence, const mesh_submission *submission) {
+    const int room = sequence->context->model->info.context_length + 1 - sequence->track.length;
+    return (int)smaller(submission->steps - submission->result.generated_count,
+                        sequence->beams != NULL ? 1 : (size_t)room);
+}
+
+/* Positions are learned, so the half that stays is computed again from position 0. */
+static void slide(mesh_sequence *sequence) {
+    mesh_track *track = &sequence->track;
+    const int kept = mesh_divide_up(sequence->context->model->info.context_length, 2);
+    const int dropped = track->length - kept;
+    mesh_track_truncate(track, 0);
+    memmove(sequence->tokens, sequence->tokens + dropped, (size_t)kept * sizeof *sequence->tokens);
+    track->length = kept;
+    sequence->submission->dropped += dropped;
+    mesh_track_aim(track, kept, steps_at_once(sequence, sequence->submission), track->result_shift + dropped);
+}
+
 static mesh_status extend_sequence(mesh_sequence *sequence, mesh_submission *submission) {
     mesh_track *track = &sequence->track;
     const size_t before = (size_t)track->length;
     const size_t given = submission->result.given_count;
+    const bool searches = submission->request.beams > 1 && submission->steps > 0;
+    MESH_TRY(searches ? mesh_beams_start(sequence, submission) : MESH_OK);
     if (!mesh_reserve(&sequence->tokens, &sequence->capacity, before + given + submission->steps + 1,
                       sizeof(int32_t))) {
         return MESH_ERROR_MEMORY;
@@ -116,7 +128,8 @@ static mesh_status extend_sequence(mesh_sequence *sequence, mesh_submission *sub
     if (submission->request.watch_count > 0) {
         mesh_track_truncate(track, mesh_unwatched_positions(&submission->watching));
     }
-    aim(track, (int)(before + first_scored), (int)submission->steps, -(ptrdiff_t)before);
+    mesh_track_aim(track, (int)(before + first_scored), steps_at_once(sequence, submission),
+                   -(ptrdiff_t)before);
     sequence->tracks = track;
     sequence->track_count = 1;
     return MESH_OK;
@@ -125,8 +138,10 @@ static mesh_status extend_sequence(mesh_sequence *sequence, mesh_submission *sub
 static mesh_status check_budget(const mesh_sequence *sequence, const mesh_submission *submission) {
     const mesh_request *request = &submission->request;
     const size_t given = submission->result.given_count;
-    const size_t tokens = request->stride > 0 ? smaller(given, request->window)
-                                              : (size_t)sequence->track.length + given + submission->steps;
+    const size_t total = (size_t)sequence->track.length + given + submission->steps;
+    const size_t tokens = request->stride > 0
+                              ? smaller(given, request->window)
+                              : smaller(total, (size_t)submission->model->info.context_length + 1);
     const bool needs_logits = submission->steps > 0 || request->score_from < given;
     const uint64_t pages = (uint64_t)mesh_divide_up((int)tokens - needs_logits, MESH_PAGE);
     const mesh_context *context = sequence->context;
@@ -139,13 +154,21 @@ static mesh_status check_budget(const mesh_sequence *sequence, const mesh_submis
     return MESH_OK;
 }
 
-static void finish_if_complete(mesh_sequence *sequence) {
+/* Once no track has work left, the request goes on with other tracks or tokens, or ends. */
+static void go_on_if_idle(mesh_sequence *sequence) {
     for (int i = 0; i < sequence->track_count; i++) {
         if (sequence->tracks[i].has_rows_left || sequence->tracks[i].spans_queued > 0) {
             return;
         }
     }
     const mesh_submission *submission = sequence->submission;
+    if (sequence->beams != NULL && !mesh_beams_advance(sequence)) {
+        return;
+    }
+    if (submission->result.generated_count < submission->steps) {
+        slide(sequence);
+        return;
+    }
     mesh_sequence_finish(sequence,
                          submission->steps < submission->request.steps ? MESH_FINISH_CONTEXT_FULL
                                                                        : MESH_FINISH_LENGTH,
@@ -163,6 +186,7 @@ static mesh_status start(mesh_sequence *sequence, mesh_submission *submission) {
     const mesh_status status =
         windowed ? prepare_windows(sequence, submission) : extend_sequence(sequence, submission);
     if (status != MESH_OK) {
+        mesh_beams_end(sequence);
         mesh_group_leave(sequence);
         return status;
     }
@@ -179,7 +203,7 @@ static mesh_status start(mesh_sequence *sequence, mesh_submission *submission) {
     context->info.running++;
     TAILQ_REMOVE(&context->resting, sequence, link);
     TAILQ_INSERT_TAIL(&context->running, sequence, link);
-    finish_if_complete(sequence);
+    go_on_if_idle(sequence);
     return MESH_OK;
 }
 
@@ -202,13 +226,13 @@ mesh_status mesh_submit(mesh_sequence *sequence, const mesh_request *request) {
 
 void mesh_track_finish(mesh_track *track) {
     mesh_sequence *sequence = track->sequence;
-    if (track != &sequence->track) {
+    if (sequence->submission->request.stride > 0) {
         aim_at_next_window(track);
         if (track == mesh_sequence_track(sequence, 0)) {
             sequence->oldest_track = (sequence->oldest_track + 1) % sequence->track_count;
         }
     }
-    finish_if_complete(sequence);
+    go_on_if_idle(sequence);
 }
 
 /* The sequence's rows in pending steps will still be computed, but their answers are dropped. */
@@ -233,9 +257,10 @@ void mesh_sequence_finish(mesh_sequence *sequence, mesh_finish finish, mesh_stat
     mesh_track *track = &sequence->track;
     mesh_submission_finish(sequence->submission, finish, status);
     disown_queued_spans(sequence);
-    if (sequence->tracks != track) {
-        free_windows(sequence->tracks, sequence->track_count);
+    if (sequence->submission->request.stride > 0) {
+        mesh_free_tracks(sequence->tracks, sequence->track_count);
     }
+    mesh_beams_end(sequence);
     sequence->tracks = NULL;
     sequence->track_count = sequence->oldest_track = 0;
     mesh_track_truncate(track, track->length);

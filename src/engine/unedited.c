@@ -33,19 +33,12 @@ static int common_start(const mesh_track *kept, const mesh_track *track, int lim
     return count;
 }
 
-static void share_start(const mesh_track *from, mesh_track *to, int positions) {
-    mesh_track_truncate(to, 0);
-    mesh_cache_share(&to->sequence->context->cache, &from->table, &to->table);
-    to->computed = positions;
-    mesh_track_truncate(to, positions);
-}
-
 void mesh_adopt_unedited_start(mesh_track *track, int limit) {
     if (takes_part(track) && track->computed < limit) {
         const mesh_track *kept = &track->sequence->context->unedited_start->track;
         const int common = common_start(kept, track, limit);
         if (common > track->computed) {
-            share_start(kept, track, common);
+            mesh_track_share(kept, track, common);
         }
     }
 }
@@ -60,7 +53,7 @@ void mesh_keep_unedited_start(mesh_context *context, const mesh_pending_step *st
         if (takes_part(track) && ends_here && common_start(&kept->track, track, length) < length) {
             memcpy(kept->tokens, track->tokens, (size_t)length * sizeof *kept->tokens);
             kept->track.length = length;
-            share_start(track, &kept->track, length);
+            mesh_track_share(track, &kept->track, length);
         }
     }
 }

@@ -11,9 +11,15 @@
 #include "model/known.h"
 #include "tasks/prompt.h"
 
+/* A record has the earliest format whose readers know all that changes its result. */
 enum {
     PLAIN_FORMAT = 1,
-    FORMAT = 2, /* has settings that change the result, and that a reader of format 1 would pass over */
+    EDITED_FORMAT = 2,
+    STEERED_FORMAT = 3,
+    LATEST_FORMAT = STEERED_FORMAT
+};
+
+enum {
     IDENTITY_DIGITS = 32,
     DIGEST_DIGITS = 16
 };
@@ -33,16 +39,13 @@ static void write_settings(mesh_buffer *out, const mesh_request *request) {
     /* No context is that long, so the run is the same. */
     mesh_json_put_unsigned(out, "steps", request->steps < INT32_MAX ? request->steps : INT32_MAX);
     mesh_json_put_bool(out, "ignore_eos", request->ignore_eos);
-    mesh_json_open(out, "stop", '[');
-    for (size_t i = 0; i < request->stop_count; i++) {
-        mesh_json_put_string(out, NULL, request->stops[i]);
-    }
-    mesh_json_close(out, ']');
+    mesh_json_put_strings(out, "stop", request->stops, request->stop_count);
     mesh_json_put_float(out, "temperature", request->temperature);
     mesh_json_put_integer(out, "top_k", request->top_k);
     mesh_json_put_float(out, "top_p", request->top_p);
     mesh_json_put_float(out, "min_p", request->min_p);
     mesh_json_put_float(out, "repeat_penalty", request->repeat_penalty);
+    mesh_record_write_steering(out, request);
     if (request->score_from != MESH_SCORE_NONE) {
         mesh_json_put_unsigned(out, "score_from", request->score_from);
     }
@@ -86,10 +89,16 @@ static void write_run(mesh_buffer *out, const mesh_record *record) {
     mesh_json_put_ids(out, "tokens", record->tokens, record->token_count);
 }
 
+static int format_of(const mesh_record *record) {
+    return mesh_record_generates(record) && mesh_request_steers(record->request) ? STEERED_FORMAT
+           : record->request->edit_count > 0                                     ? EDITED_FORMAT
+                                                                                 : PLAIN_FORMAT;
+}
+
 void mesh_record_write(mesh_buffer *out, const mesh_record *record, uint32_t parts) {
     const bool generates = mesh_record_generates(record);
     if (parts & MESH_RECORD_SETTINGS) {
-        mesh_json_put_integer(out, "format", record->request->edit_count > 0 ? FORMAT : PLAIN_FORMAT);
+        mesh_json_put_integer(out, "format", format_of(record));
     }
     if (parts & MESH_RECORD_RUN) {
         write_run(out, record);
@@ -105,6 +114,9 @@ void mesh_record_write(mesh_buffer *out, const mesh_record *record, uint32_t par
     }
     if ((parts & MESH_RECORD_RUN) && generates) {
         mesh_json_put_unsigned(out, "seed", record->request->seed);
+        if (record->request->beams > 1) {
+            mesh_json_put_integer(out, "beam_rank", record->request->beam_rank);
+        }
     }
 }
 
@@ -153,6 +165,9 @@ static void write_task(mesh_task *task, const char *name, const char *identity, 
         mesh_json_put_bool(out, "bos", mesh_prompt_storage_of(prompt)->has_bos);
         mesh_json_put_bool(out, "plain", mesh_prompt_storage_of(prompt)->plain);
     }
+    if ((parts & MESH_RECORD_RUN) && generates && request.allowed_tokens != NULL) {
+        mesh_record_write_allowed(out, &task->allowed_answers);
+    }
     if ((parts & MESH_RECORD_RUN) && prompt->truncated > 0) {
         mesh_json_put_unsigned(out, "truncated", prompt->truncated);
     }
@@ -165,6 +180,7 @@ static void write_task(mesh_task *task, const char *name, const char *identity, 
 
 static mesh_status close_record(mesh_task *task, const char **json) {
     mesh_json_close(&task->record, '}');
+    MESH_TRY(mesh_buffer_status(&task->allowed_answers));
     MESH_TRY(mesh_buffer_status(&task->record));
     *json = task->record.bytes.data;
     return MESH_OK;
@@ -232,21 +248,20 @@ static mesh_status wrong_field(const char *name, const char *expected) {
     return MESH_FAIL(MESH_ERROR_FORMAT, "\"%s\" must be %s", name, expected);
 }
 
-static mesh_status read_format(const mesh_json_object *object) {
+static mesh_status read_format(const mesh_json_object *object, int64_t *format) {
     const char *error = mesh_json_string(mesh_json_object_get(object, "error"), NULL);
     if (error != NULL) {
         return MESH_FAIL(MESH_ERROR_FORMAT, "the record is of a run that failed: %s", error);
     }
-    int64_t format = 0;
-    if (!mesh_json_integer(mesh_json_object_get(object, "format"), &format) || format < 1) {
+    if (!mesh_json_integer(mesh_json_object_get(object, "format"), format) || *format < 1) {
         return MESH_FAIL(MESH_ERROR_FORMAT,
                          "the record has no \"format\" number: it is not from mesh-gen --json, "
                          "nor a result with a \"mesh\" key");
     }
-    if (format > FORMAT) {
+    if (*format > LATEST_FORMAT) {
         return MESH_FAIL(MESH_ERROR_UNSUPPORTED,
                          "the record has format %" PRId64 ", and this release reads up to %d: update mesh",
-                         format, FORMAT);
+                         *format, LATEST_FORMAT);
     }
     return MESH_OK;
 }
@@ -266,8 +281,7 @@ static mesh_status read_hex(const mesh_json_object *object, const char *name, si
     return MESH_OK;
 }
 
-/* This reader and the next leave `*out` alone if the field is absent. */
-static mesh_status read_count(const mesh_json_object *object, const char *name, int32_t *out) {
+mesh_status mesh_record_read_count(const mesh_json_object *object, const char *name, int32_t *out) {
     const mesh_json *value = mesh_json_object_get(object, name);
     int64_t count = *out;
     if (value != NULL && (!mesh_json_integer(value, &count) || count < 0 || count > INT32_MAX)) {
@@ -277,14 +291,22 @@ static mesh_status read_count(const mesh_json_object *object, const char *name, 
     return MESH_OK;
 }
 
-/* The engine checks the range, when the record is replayed. */
-static mesh_status read_float(const mesh_json_object *object, const char *name, float *out) {
+mesh_status mesh_record_read_float(const mesh_json_object *object, const char *name, float *out) {
     const mesh_json *value = mesh_json_object_get(object, name);
     double number = *out;
     if (value != NULL && (!mesh_json_number(value, &number) || !isfinite((float)number))) {
         return wrong_field(name, "a number that binary32 holds");
     }
     *out = (float)number + 0.0F;
+    return MESH_OK;
+}
+
+mesh_status mesh_record_read_flag(const mesh_json_object *object, const char *name, bool *out) {
+    const mesh_json *value = mesh_json_object_get(object, name);
+    if (value != NULL && mesh_json_type_of(value) != MESH_JSON_BOOLEAN) {
+        return wrong_field(name, "true or false");
+    }
+    *out = value != NULL ? mesh_json_is_true(value) : *out;
     return MESH_OK;
 }
 
@@ -306,23 +328,22 @@ static mesh_status read_seed(const mesh_json_object *object, mesh_request *reque
     return valid ? MESH_OK : wrong_field("seed", "a whole number from 0 to 18446744073709551615");
 }
 
-static mesh_status read_stops(mesh_record_storage *record) {
-    const mesh_json *value = mesh_json_object_get(&record->object, "stop");
+mesh_status mesh_record_read_texts(const mesh_json_object *object, const char *name, const char ***texts,
+                                   size_t *count) {
+    const mesh_json *value = mesh_json_object_get(object, name);
     const bool listed = mesh_json_type_of(value) == MESH_JSON_ARRAY;
-    const size_t count = listed ? mesh_json_count(value) : value != NULL;
-    record->stops = mesh_allocate(count, sizeof *record->stops);
-    if (record->stops == NULL) {
+    *count = listed ? mesh_json_count(value) : value != NULL;
+    *texts = mesh_allocate(*count, sizeof **texts);
+    if (*texts == NULL) {
         return MESH_ERROR_MEMORY;
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < *count; i++) {
         size_t length = 0;
-        record->stops[i] = mesh_json_string(listed ? mesh_json_item(value, i) : value, &length);
-        if (record->stops[i] == NULL || strlen(record->stops[i]) != length) {
-            return wrong_field("stop", "a string or a list of strings, with no NUL");
+        (*texts)[i] = mesh_json_string(listed ? mesh_json_item(value, i) : value, &length);
+        if ((*texts)[i] == NULL || strlen((*texts)[i]) != length) {
+            return wrong_field(name, "a string or a list of strings, with no NUL");
         }
     }
-    record->request.stops = record->stops;
-    record->request.stop_count = count;
     return MESH_OK;
 }
 
@@ -333,23 +354,20 @@ static mesh_status read_generation(mesh_record_storage *record) {
         return MESH_FAIL(MESH_ERROR_FORMAT, "\"prompt_tokens\" is empty");
     }
     int32_t steps = 0;
-    MESH_TRY(read_count(object, "steps", &steps));
+    MESH_TRY(mesh_record_read_count(object, "steps", &steps));
     request->steps = (size_t)steps;
     int32_t score_from = 0;
-    MESH_TRY(read_count(object, "score_from", &score_from));
+    MESH_TRY(mesh_record_read_count(object, "score_from", &score_from));
     request->score_from =
         mesh_json_object_get(object, "score_from") != NULL ? (size_t)score_from : MESH_SCORE_NONE;
-    const mesh_json *ignore_eos = mesh_json_object_get(object, "ignore_eos");
-    if (ignore_eos != NULL && mesh_json_type_of(ignore_eos) != MESH_JSON_BOOLEAN) {
-        return wrong_field("ignore_eos", "true or false");
-    }
-    request->ignore_eos = mesh_json_is_true(ignore_eos);
-    MESH_TRY(read_stops(record));
-    MESH_TRY(read_float(object, "temperature", &request->temperature));
-    MESH_TRY(read_count(object, "top_k", &request->top_k));
-    MESH_TRY(read_float(object, "top_p", &request->top_p));
-    MESH_TRY(read_float(object, "min_p", &request->min_p));
-    MESH_TRY(read_float(object, "repeat_penalty", &request->repeat_penalty));
+    MESH_TRY(mesh_record_read_flag(object, "ignore_eos", &request->ignore_eos));
+    MESH_TRY(mesh_record_read_texts(object, "stop", &record->stops, &request->stop_count));
+    request->stops = record->stops;
+    MESH_TRY(mesh_record_read_float(object, "temperature", &request->temperature));
+    MESH_TRY(mesh_record_read_count(object, "top_k", &request->top_k));
+    MESH_TRY(mesh_record_read_float(object, "top_p", &request->top_p));
+    MESH_TRY(mesh_record_read_float(object, "min_p", &request->min_p));
+    MESH_TRY(mesh_record_read_float(object, "repeat_penalty", &request->repeat_penalty));
     return read_seed(object, request);
 }
 
@@ -361,7 +379,7 @@ static mesh_status read_model(const mesh_json_object *object, mesh_record *recor
     MESH_TRY(read_hex(object, "model_identity", IDENTITY_DIGITS, &record->model_identity));
     MESH_TRY(read_string(object, "precision", &record->precision));
     record->sparse = mesh_json_object_get(object, "sparse_pages") != NULL;
-    MESH_TRY(read_count(object, "sparse_pages", &record->sparse_pages));
+    MESH_TRY(mesh_record_read_count(object, "sparse_pages", &record->sparse_pages));
     return read_string(object, "backend", &record->backend);
 }
 
@@ -422,8 +440,8 @@ static mesh_status read_scoring(mesh_record_storage *record) {
     mesh_request *request = &record->request;
     int32_t window = 0;
     int32_t stride = 0;
-    MESH_TRY(read_count(object, "window", &window));
-    MESH_TRY(read_count(object, "stride", &stride));
+    MESH_TRY(mesh_record_read_count(object, "window", &window));
+    MESH_TRY(mesh_record_read_count(object, "stride", &stride));
     request->window = (size_t)window;
     request->stride = (size_t)stride;
     request->score_from = request->token_count;
@@ -441,7 +459,8 @@ static mesh_status read_scoring(mesh_record_storage *record) {
 
 static mesh_status read_record(const char *json, size_t length, mesh_record_storage *record) {
     MESH_TRY(mesh_json_object_parse(json, length, 0, &record->object));
-    MESH_TRY(read_format(&record->object));
+    int64_t format = 0;
+    MESH_TRY(read_format(&record->object, &format));
     MESH_TRY(read_model(&record->object, &record->view));
     MESH_TRY(read_task(&record->object, &record->view));
     mesh_request_init(&record->request, sizeof record->request);
@@ -452,6 +471,7 @@ static mesh_status read_record(const char *json, size_t length, mesh_record_stor
         return read_scoring(record);
     }
     MESH_TRY(read_generation(record));
+    MESH_TRY(format >= STEERED_FORMAT ? mesh_record_read_steering(record) : MESH_OK);
     return read_outcome(record);
 }
 
@@ -484,6 +504,10 @@ void mesh_record_free(mesh_record *record) {
         free(storage->region_tokens);
         free(storage->stops);
         free(storage->edits);
+        free(storage->biases);
+        free(storage->bans);
+        free(storage->choices);
+        free(storage->eos_tokens);
         free(storage);
     }
 }

@@ -63,7 +63,7 @@ static bool entry_agrees(const comparison *check, const token_field *field, cons
 static bool list_agrees(const comparison *check, const token_field *field) {
     const mesh_json *list = mesh_json_object_get(check->record, field->name);
     const size_t count = mesh_json_count(list);
-    const size_t total = check->state->result->given_count;
+    const size_t total = check->state->result->ready_count;
     if (count > total || (list != NULL && mesh_json_type_of(list) != MESH_JSON_ARRAY)) {
         return differs(check, field->name, 0);
     }

@@ -1,5 +1,7 @@
 /* Checks a recorded run. Scoring the recorded tokens takes one batched pass, and gives both the digest of
- * generating them and, at each place, the token that the recorded sampling picks. */
+ * generating them and, at each place, the token that the recorded sampling picks. A steered run is
+ * generated again instead: steering applies only to generated tokens, and a beam wins against rivals that the
+ * record does not hold. */
 #include <string.h>
 
 #include "base/json_writer.h"
@@ -11,6 +13,7 @@ typedef struct replay {
     mesh_task base;
     const mesh_record *record;
     bool same_model;
+    size_t answers_recalled;
     /* A record of scores is checked by the task that made it, and the replay's own request is empty. */
     mesh_prompt *prompt;
     mesh_task *scoring;
@@ -39,6 +42,19 @@ static mesh_status compare_text(const mesh_record *record, const mesh_tokenizer 
     return status;
 }
 
+static bool generates_again(const mesh_record *record) {
+    return mesh_request_steers(record->request) || mesh_record_storage_of(record)->allowed_tokens != NULL;
+}
+
+static bool recall_allowed(void *user, const int32_t *generated, size_t count, uint8_t *allowed) {
+    (void)generated;
+    (void)count;
+    replay *check = user;
+    mesh_record_recall_allowed(check->record, check->answers_recalled++, allowed,
+                               mesh_model_describe(check->base.model)->vocabulary);
+    return true;
+}
+
 static mesh_status judge(const replay *check, mesh_task_state *state) {
     const mesh_record *record = check->record;
     if (!check->same_model) {
@@ -51,8 +67,11 @@ static mesh_status judge(const replay *check, mesh_task_state *state) {
                                                                         : MESH_VERDICT_DIFFERENT_SCORES;
         return MESH_OK;
     }
-    for (size_t step = 0; mesh_record_generates(record) && step < record->token_count; step++) {
-        const int32_t choice = state->result->choices[record->request->token_count + step];
+    const size_t given = record->request->token_count;
+    for (size_t step = 0; mesh_record_generates(record) && step < record->token_count &&
+                          given + step < state->result->ready_count;
+         step++) {
+        const int32_t choice = state->result->choices[given + step];
         if (choice != record->tokens[step]) {
             state->verdict = MESH_VERDICT_DIFFERENT_TOKENS;
             state->different_step = step;
@@ -60,15 +79,17 @@ static mesh_status judge(const replay *check, mesh_task_state *state) {
             return MESH_OK;
         }
     }
+    const bool same_length =
+        !generates_again(record) || state->result->generated_count == record->token_count;
     bool same_text = true;
     const mesh_tokenizer *tokenizer = NULL;
     if (record->text != NULL && mesh_model_tokenizer(check->base.model, &tokenizer) == MESH_OK) {
         MESH_TRY(compare_text(record, tokenizer, &same_text));
     }
-    state->verdict = state->result->digest != record->digest   ? MESH_VERDICT_DIFFERENT_DIGEST
-                     : !same_text                              ? MESH_VERDICT_DIFFERENT_TEXT
-                     : mesh_record_scores_agree(record, state) ? MESH_VERDICT_SAME
-                                                               : MESH_VERDICT_DIFFERENT_SCORES;
+    state->verdict = !same_length || state->result->digest != record->digest ? MESH_VERDICT_DIFFERENT_DIGEST
+                     : !same_text                                            ? MESH_VERDICT_DIFFERENT_TEXT
+                     : mesh_record_scores_agree(record, state)               ? MESH_VERDICT_SAME
+                                                                             : MESH_VERDICT_DIFFERENT_SCORES;
     return MESH_OK;
 }
 
@@ -119,6 +140,14 @@ static mesh_request generation_as_scoring(const mesh_record *record) {
     request.score_from = request.score_from < given ? request.score_from : given;
     request.steps = request.stop_count = 0;
     request.top_count = mesh_record_top_count(record);
+    return request;
+}
+
+static mesh_request generation_again(const mesh_record *record) {
+    mesh_request request = *record->request;
+    request.logprobs = true;
+    request.top_count = mesh_record_top_count(record);
+    request.allowed_tokens = mesh_record_storage_of(record)->allowed_tokens != NULL ? recall_allowed : NULL;
     return request;
 }
 
@@ -173,13 +202,18 @@ mesh_status mesh_task_replay(mesh_context *context, const mesh_record *record, c
     mesh_request_init(&request, sizeof request);
     if (same_model) {
         MESH_TRY(check_arithmetic(record, mesh_model_describe(mesh_context_model(context))));
-        request = mesh_record_generates(record) ? generation_as_scoring(record) : request;
+        request = !mesh_record_generates(record) ? request
+                  : generates_again(record)      ? generation_again(record)
+                                                 : generation_as_scoring(record);
     }
     request.user = user;
     MESH_TRY(mesh_task_start(&kind, context, NULL, &request, NULL, task));
     replay *check = (replay *)*task;
     check->record = record;
     check->same_model = same_model;
+    if (request.allowed_tokens != NULL) {
+        mesh_sequence_set_allowed_tokens(check->base.sequence, recall_allowed, check);
+    }
     const mesh_status status =
         same_model && !mesh_record_generates(record) ? start_scoring(check, context) : MESH_OK;
     if (status != MESH_OK) {

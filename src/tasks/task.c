@@ -79,6 +79,7 @@ void mesh_task_free(mesh_task *task) {
     }
     mesh_sequence_free(task->sequence);
     mesh_buffer_free(&task->record);
+    mesh_buffer_free(&task->allowed_answers);
     free(task->error);
     free(task);
 }

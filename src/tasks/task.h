@@ -33,6 +33,7 @@ struct mesh_task {
     mesh_sequence *sequence;
     char *error;
     mesh_buffer record;
+    mesh_buffer allowed_answers; /* what the request's `allowed_tokens` has said, for the record */
 };
 
 /* Checks the arguments that the public calls share, and gives the caller's request the prompt's tokens. */
