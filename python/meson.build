@@ -16,7 +16,7 @@ if not cc.has_header('Python.h', dependencies: python_headers, required: wheel)
 endif
 
 native_sources = files('native/batches.c', 'native/evaluate.c', 'native/handles.c', 'native/inspection.c',
-  'native/model.c', 'native/module.c', 'native/prompts.c', 'native/runner.c', 'native/survey.c',
-  'native/tokenizer.c', 'native/turns.c')
+  'native/model.c', 'native/module.c', 'native/prompts.c', 'native/runner.c', 'native/steering.c',
+  'native/survey.c', 'native/tokenizer.c', 'native/turns.c')
 fetch_source = files('native/fetch.c')
 subdir('meshlm')

@@ -13,6 +13,7 @@ import numpy as np
 
 from . import _native
 from ._arguments import Floats, Integers, text_bytes, token_ids, wrong_type
+from ._steering import CallbackThread, Steering
 from ._warnings import warn, warn_of_prompt
 
 T = TypeVar("T")
@@ -95,6 +96,11 @@ class Request(NamedTuple):
     repeat_penalty: float = 1
     seed: int = 0
     sites: Sites = Sites()
+    steering: Steering | None = None
+
+    def callback_error(self) -> BaseException | None:
+        """What `allowed_tokens` has raised, and so what has really ended the request."""
+        return self.steering.constraint.error if self.steering and self.steering.constraint else None
 
 
 RequestMaker = Callable[[object], Request]
@@ -142,6 +148,7 @@ class Engine:
         self.model = model
         self.info = ModelInfo(*_native.describe_model(model))
         self._runner_options = (name, _native.identify_model(model), *context_options)
+        self.callback_thread = CallbackThread()
         self._open_runner()
 
     def _open_runner(self) -> None:
@@ -160,6 +167,8 @@ class Engine:
 
     def runner(self) -> _native.RunnerHandle:
         """A child of fork() has none of its parent's threads, and gets a context of its own."""
+        if self.callback_thread.inside:
+            raise RuntimeError("allowed_tokens must not run the model that is waiting for its answer")
         if self._process != os.getpid():
             if self.info.backend == "cuda" or self.info.offload:
                 raise RuntimeError("CUDA does not survive fork(): start processes with the method 'spawn'")
@@ -192,7 +201,7 @@ class Engine:
                 pass
         finally:
             _native.clear_batch(batch)
-        return results_of(ended[0][1])
+        return results_of(request.callback_error() or ended[0][1])
 
     def run_all(
         self,
@@ -230,7 +239,11 @@ class Engine:
                     return [answers[index] for index in range(handled)]
                 for index, outcome in _native.advance(batch):
                     request = running.pop(index)
-                    if isinstance(outcome, Exception):
+                    if (raised := request.callback_error()) is not None:
+                        if not return_exceptions or not isinstance(raised, Exception):
+                            raise raised
+                        answers[index] = raised
+                    elif isinstance(outcome, Exception):
                         fail(index, outcome)
                     else:
                         answers[index] = make_answer(request, results_of(outcome))
@@ -238,8 +251,8 @@ class Engine:
             _native.clear_batch(batch)
 
 
-def results_of(outcome: list[tuple[Any, ...]] | Exception) -> list[Result]:
-    if isinstance(outcome, Exception):
+def results_of(outcome: list[tuple[Any, ...]] | BaseException) -> list[Result]:
+    if isinstance(outcome, BaseException):
         raise outcome
     return [Result._make(fields) for fields in outcome]
 

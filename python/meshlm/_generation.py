@@ -3,31 +3,22 @@ from __future__ import annotations
 import dataclasses
 import secrets
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from typing import Literal, NamedTuple, TypedDict
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from . import _native
-from ._arguments import (
-    Floats,
-    Integers,
-    check_names,
-    flag,
-    integer,
-    limit,
-    number,
-    packed_strings,
-    wrong_type,
-)
+from ._arguments import Floats, Integers, check_names, flag, integer, limit, number
 from ._edits import Edit, edit_sites
 from ._engine import Engine, Kind, Request, RequestMaker, Result, results_of
 from ._record import Record, record_of
+from ._steering import SteeringSettings, packed_texts, steering_of
 
 FinishReason = Literal["length", "eos", "stop", "context_full"]
 FINISH_REASONS: dict[int, FinishReason] = {1: "length", 2: "eos", 3: "stop", 4: "context_full"}
 
 
-class GenerationSettings(TypedDict, total=False):
+class GenerationSettings(SteeringSettings, total=False):
     """The flags of mesh-gen, with the same defaults: 128 greedy steps."""
 
     steps: int
@@ -79,17 +70,6 @@ class Piece(NamedTuple):
     tokens: list[int]
 
 
-def stop_strings(stop: object) -> bytes:
-    if stop is None:
-        return b""
-    stops = [stop] if isinstance(stop, str | bytes) else stop
-    if not isinstance(stops, Sequence):
-        raise wrong_type("stop", "a string or a list of strings", stop)
-    if any(isinstance(item, str | bytes) and not item for item in stops):
-        raise ValueError("a stop string must not be empty")
-    return packed_strings("a stop string", stops)
-
-
 def generation_requests(
     engine: Engine, settings: Mapping[str, object], samples: int | None = None
 ) -> RequestMaker:
@@ -105,7 +85,7 @@ def generation_requests(
         truncate=flag("truncate", get("truncate", False)),
         top_count=top_count,
         steps=integer("steps", get("steps", 128)),
-        stops=stop_strings(get("stop")),
+        stops=packed_texts("stop", "a stop string", get("stop")),
         ignore_eos=flag("ignore_eos", get("ignore_eos", False)),
         logprobs=flag("logprobs", get("logprobs", False)) or top_count > 0,
         temperature=number("temperature", get("temperature", 0.0)),
@@ -117,11 +97,12 @@ def generation_requests(
     )
     draws_seed = get("seed") is None and shared.temperature > 0
     edited = edit_sites(engine, get("edits"), shared.steps, shared.truncate)
+    steering = steering_of(settings, engine.info.vocabulary, engine.callback_thread)
 
     def request(prompt: object) -> Request:
         seed = secrets.randbits(53) if draws_seed else shared.seed
         handle = engine.prompt("prompt", prompt, plain)
-        return shared._replace(prompt=handle, seed=seed, sites=edited(handle))
+        return shared._replace(prompt=handle, seed=seed, sites=edited(handle), steering=steering())
 
     return request
 
@@ -165,12 +146,12 @@ def pieces_of(
                 yield Piece._make(piece)
     finally:
         _native.clear_batch(batch)
-    outcome = ended[0][1]
-    if not isinstance(outcome, Exception):
+    outcome = request.callback_error() or ended[0][1]
+    if not isinstance(outcome, BaseException):
         finished.append(generation_of(request, results_of(outcome)))
     if piece is not None:
         yield Piece._make(piece)
-    if isinstance(outcome, Exception):
+    if isinstance(outcome, BaseException):
         raise outcome
 
 

@@ -126,7 +126,7 @@ class Model:
         """Continues a prompt, greedily unless a temperature is given.
 
         With `samples`, it gives a list of so many continuations, and computes the prompt once. Each has the
-        seed that gives it alone.
+        seed that gives it alone. With `beams`, they are the best that the search finds, in order.
         """
         engine = self._engine
         request = generation_requests(engine, settings, samples)(prompt)

@@ -8,6 +8,7 @@ BatchHandle = NewType("BatchHandle", object)
 
 VERSION: str
 MAX_TOP: int
+MAX_BEAMS: int
 
 def make_error(status: int, message: bytes, /) -> Exception: ...
 def open_model(

@@ -46,15 +46,16 @@ static PyObject *clear_batch(PyObject *Py_UNUSED(module), PyObject *handle) {
 static PyObject *add_request(PyObject *Py_UNUSED(module), PyObject *arguments) {
     mesh_request request;
     mesh_request_init(&request, sizeof request);
-    PyObject *handle = NULL, *capsule = NULL, *sites = NULL;
+    PyObject *handle = NULL, *capsule = NULL, *sites = NULL, *steering = NULL;
     const char *stops = NULL;
     Py_ssize_t number = 0, stops_size = 0, window = 0, stride = 0, steps = 0;
     int kind = 0, samples = 0, truncate = 0, logprobs = 0, ignore_eos = 0;
     unsigned long long seed = 0;
-    if (!PyArg_ParseTuple(arguments, "OnOiinnipny#ppfifffKO", &handle, &number, &capsule, &kind,
+    if (!PyArg_ParseTuple(arguments, "OnOiinnipny#ppfifffKOO", &handle, &number, &capsule, &kind,
                           &request.top_count, &window, &stride, &samples, &truncate, &steps, &stops,
                           &stops_size, &ignore_eos, &logprobs, &request.temperature, &request.top_k,
-                          &request.top_p, &request.min_p, &request.repeat_penalty, &seed, &sites)) {
+                          &request.top_p, &request.min_p, &request.repeat_penalty, &seed, &sites,
+                          &steering)) {
         return NULL;
     }
     request.window = (size_t)window;
@@ -78,7 +79,7 @@ static PyObject *add_request(PyObject *Py_UNUSED(module), PyObject *arguments) {
     const size_t keep = truncate ? MESH_TRUNCATE_FOR_STEPS : MESH_TRUNCATE_NONE;
     const mesh_status status =
         kind == ORDER_GENERATE ? mesh_prompt_fit(work->runner->model, prompt, request.steps, keep) : MESH_OK;
-    const bool copied = request.stops != NULL && sites_read(sites, item);
+    const bool copied = request.stops != NULL && sites_read(sites, item) && steering_read(steering, item);
     if (!copied || status != MESH_OK) {
         order_free(item);
         return copied ? raise_last_error(status) : NULL;

@@ -8,8 +8,7 @@ enum {
 _Static_assert(sizeof(mesh_site) == 5 * sizeof(int) && offsetof(mesh_edit, add) == 24,
                "_edits.py packs these structs");
 
-/* With room for `extra` more bytes. */
-static void *copy_new(const char *bytes, Py_ssize_t size, Py_ssize_t extra) {
+void *copy_new(const char *bytes, Py_ssize_t size, Py_ssize_t extra) {
     void *copy = malloc((size_t)(size + extra) + 1);
     return copy != NULL ? memcpy(copy, bytes, (size_t)size) : PyErr_NoMemory();
 }

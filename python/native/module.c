@@ -71,7 +71,8 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddFunctions(module, inspection_functions) < 0 ||
         PyModule_AddFunctions(module, survey_functions) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", mesh_version()) < 0 ||
-        PyModule_AddIntConstant(module, "MAX_TOP", MESH_MAX_TOP) < 0) {
+        PyModule_AddIntConstant(module, "MAX_TOP", MESH_MAX_TOP) < 0 ||
+        PyModule_AddIntConstant(module, "MAX_BEAMS", MESH_MAX_BEAMS) < 0) {
         Py_XDECREF(module);
         return NULL;
     }

@@ -49,6 +49,12 @@ mesh_prompt *prompt_take(PyObject *capsule);
 /* Lists and copies strings that each end in a NUL, in one allocation from malloc. */
 const char **strings_new(const char *packed, size_t size, size_t *count);
 
+/* A copy from malloc, with room for `extra` more bytes. NULL, with an exception set, on failure. */
+void *copy_new(const char *bytes, Py_ssize_t size, Py_ssize_t extra);
+
+/* As sites_read, for None or a Steering, from _steering.py. The caller keeps that until the order ends. */
+bool steering_read(PyObject *steering, order *item);
+
 /* Gives the order the fields of a Sites, from _engine.py. False, with an exception set, on failure. */
 bool sites_read(PyObject *sites, order *item);
 

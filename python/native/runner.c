@@ -49,6 +49,10 @@ void order_free(order *item) {
     free((void *)item->request.stops);
     free((void *)item->request.watches);
     free((void *)item->request.edits);
+    free((void *)item->request.logit_biases);
+    free((void *)item->request.bans);
+    free((void *)item->request.choices);
+    free((void *)item->request.eos_tokens);
     free(item->error);
     free(item);
 }

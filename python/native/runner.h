@@ -37,13 +37,14 @@ typedef struct order_part {
 } order_part;
 
 /* What a caller asks for one prompt: a task, or one for each sample. The batch frees it, with its prompt and
- * its request's `stops`, `watches` and `edits`. */
+ * its request's lists. */
 typedef struct order {
     order_kind kind;
     size_t number;
     mesh_prompt *prompt;
     mesh_request request;
     void *observed;       /* for the request's observer */
+    void *constraint;     /* for its `allowed_tokens` */
     int32_t pooled_layer; /* these two are for ORDER_EMBED */
     mesh_pooling pooling;
 

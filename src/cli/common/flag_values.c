@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <float.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
@@ -78,6 +79,67 @@ static mesh_status add_text(cli_texts *texts, const char *label, const char *tex
     return MESH_OK;
 }
 
+void cli_clear_list(const cli_flag *flag) {
+    cli_list *list = flag->phrases != NULL ? flag->phrases : flag->ids != NULL ? flag->ids : flag->biases;
+    if (list == NULL) {
+        return;
+    }
+    if (list->capacity > 0) {
+        for (size_t i = 0; flag->phrases != NULL && i < list->count; i++) {
+            free(((char **)list->items)[i]);
+        }
+        free(list->items);
+    }
+    *list = (cli_list){0};
+}
+
+static mesh_status append(cli_list *list, const void *item, size_t size) {
+    if (!mesh_reserve(&list->items, &list->capacity, list->count + 1, size)) {
+        return MESH_ERROR_MEMORY;
+    }
+    memcpy((char *)list->items + list->count++ * size, item, size);
+    return MESH_OK;
+}
+
+static mesh_status add_phrase(cli_list *phrases, const char *label, const char *text) {
+    if (text[0] == '\0') {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "%s must not be empty", label);
+    }
+    char *copy = mesh_copy_bytes(text, strlen(text));
+    const mesh_status status = copy != NULL ? append(phrases, &copy, sizeof copy) : MESH_ERROR_MEMORY;
+    if (status != MESH_OK) {
+        free(copy);
+    }
+    return status;
+}
+
+static mesh_status add_ids(cli_list *list, const char *label, const char *text) {
+    int32_t *ids = NULL;
+    size_t count = 0;
+    mesh_status status = cli_parse_ids(label, text, INT32_MAX, &ids, &count);
+    for (size_t i = 0; status == MESH_OK && i < count; i++) {
+        status = append(list, &ids[i], sizeof *ids);
+    }
+    free(ids);
+    return status;
+}
+
+static mesh_status add_bias(cli_list *biases, const char *label, const char *text) {
+    const size_t id_length = strspn(text, digits);
+    if (id_length == 0 || id_length > 9 || text[id_length] != '=') {
+        return MESH_FAIL(
+            MESH_ERROR_ARGUMENT,
+            "%s must be a token id and a number, as in 50256=-100, not '%s'; mesh-tokenize shows ids", label,
+            text);
+    }
+    const char *value = text + id_length + 1;
+    double number = -INFINITY;
+    const cli_flag amount = {.number = &number, .lowest = -FLT_MAX, .highest = FLT_MAX};
+    MESH_TRY(strcmp(value, "-inf") == 0 ? MESH_OK : set_number(&amount, "a logit bias", value));
+    const mesh_logit_bias bias = {(int32_t)strtol(text, NULL, 10), (float)number};
+    return append(biases, &bias, sizeof bias);
+}
+
 mesh_status cli_set_flag(const cli_flag *flag, const char *label, const char *text) {
     if (flag->given != NULL) {
         *flag->given = true;
@@ -88,6 +150,9 @@ mesh_status cli_set_flag(const cli_flag *flag, const char *label, const char *te
     }
     return flag->on != NULL        ? set_switch(flag, label, text)
            : flag->texts != NULL   ? add_text(flag->texts, label, text)
+           : flag->phrases != NULL ? add_phrase(flag->phrases, label, text)
+           : flag->ids != NULL     ? add_ids(flag->ids, label, text)
+           : flag->biases != NULL  ? add_bias(flag->biases, label, text)
            : flag->choice != NULL  ? set_choice(flag, label, text)
            : flag->integer != NULL ? set_integer(flag, label, text)
            : flag->number != NULL  ? set_number(flag, label, text)
@@ -96,7 +161,9 @@ mesh_status cli_set_flag(const cli_flag *flag, const char *label, const char *te
 
 static mesh_status set_texts(const mesh_json *value, const char *label, const cli_flag *flag) {
     const bool listed = mesh_json_type_of(value) == MESH_JSON_ARRAY;
-    flag->texts->count = 0;
+    if (flag->texts != NULL) {
+        flag->texts->count = 0;
+    }
     for (size_t i = 0; i < (listed ? mesh_json_count(value) : 1); i++) {
         size_t length = 0;
         const char *text = mesh_json_string(listed ? mesh_json_item(value, i) : value, &length);
@@ -109,6 +176,17 @@ static mesh_status set_texts(const mesh_json *value, const char *label, const cl
     return MESH_OK;
 }
 
+static mesh_status set_biases(const mesh_json_object *record, const char *name, cli_list *list) {
+    mesh_logit_bias *biases = NULL;
+    size_t count = 0;
+    mesh_status status = mesh_json_object_biases(record, name, &biases, &count);
+    for (size_t i = 0; status == MESH_OK && i < count; i++) {
+        status = append(list, &biases[i], sizeof *biases);
+    }
+    free(biases);
+    return status;
+}
+
 mesh_status cli_set_flag_from_field(const mesh_json_object *record, const char *name, const cli_flag *flag) {
     const mesh_json *value = mesh_json_object_get(record, name);
     if (value == NULL) {
@@ -116,8 +194,12 @@ mesh_status cli_set_flag_from_field(const mesh_json_object *record, const char *
     }
     char label[64];
     snprintf(label, sizeof label, "\"%s\"", name);
-    if (flag->texts != NULL) {
+    cli_clear_list(flag);
+    if (flag->texts != NULL || flag->phrases != NULL) {
         return set_texts(value, label, flag);
+    }
+    if (flag->biases != NULL) {
+        return set_biases(record, name, flag->biases);
     }
     char *text = mesh_json_object_spelling(record, name);
     const mesh_status status = text != NULL ? cli_set_flag(flag, label, text) : MESH_ERROR_MEMORY;

@@ -17,6 +17,13 @@ typedef struct cli_texts {
     size_t count;
 } cli_texts;
 
+/* A list of any length, which owns its items and their texts. Start from {0}. */
+typedef struct cli_list {
+    void *items;
+    size_t count;
+    size_t capacity; /* 0 if the items are borrowed from another list */
+} cli_list;
+
 /* Set exactly one of the targets, which holds the default. If a flag is repeated, the last value counts. */
 typedef struct cli_flag {
     const char *name;  /* "--steps" */
@@ -25,8 +32,11 @@ typedef struct cli_flag {
 
     bool *on;
     const char **text;
-    cli_texts *texts; /* collects every use */
-    int *choice;      /* the index of the word in `value` */
+    cli_texts *texts;  /* collects every use */
+    cli_list *phrases; /* these three do too: of char *, */
+    cli_list *ids;     /* of int32_t, */
+    cli_list *biases;  /* and of mesh_logit_bias, each written as ID=VALUE */
+    int *choice;       /* the index of the word in `value` */
     int64_t *integer;
     double *number;
     uint64_t *seed; /* any 64-bit value */
@@ -59,9 +69,12 @@ mesh_status cli_parse(cli_command *command, int argc, char **argv);
 /* Sets the flag's target from `text`. Errors call the flag `label`. */
 mesh_status cli_set_flag(const cli_flag *flag, const char *label, const char *text);
 
-/* If the record has that field, sets the flag from it. The flag is a switch, a number or a list of texts; the
- * texts belong to the record. */
+/* If the record has that field, sets the flag from it. The flag is a switch, a number or a list, which the
+ * field replaces. What `texts` collects belongs to the record. */
 mesh_status cli_set_flag_from_field(const mesh_json_object *record, const char *name, const cli_flag *flag);
+
+/* Empties the flag's `phrases`, `ids` or `biases`, if it has any. */
+void cli_clear_list(const cli_flag *flag);
 
 /* Whether `typed` is likely a slip for `name`: a start of it, or an edit or two away. */
 bool cli_is_near(const char *typed, const char *name);

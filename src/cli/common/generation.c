@@ -43,11 +43,15 @@ mesh_status cli_generation_flags_open(cli_generation_flags *flags) {
     if (settings->temperature == 0 && (settings->top_k > 0 || settings->top_p < 1 || settings->min_p > 0)) {
         cli_note("--top-k, --top-p and --min-p have no effect without --temperature");
     }
+    if (settings->beams == 1 && settings->length_penalty != 1) {
+        cli_note("--length-penalty has no effect without --beams");
+    }
     return flags->prompt_file != NULL ? cli_read_text(flags->prompt_file, &flags->input, &flags->file_text)
                                       : MESH_OK;
 }
 
 void cli_generation_flags_close(cli_generation_flags *flags) {
+    cli_settings_free(&flags->settings);
     free(flags->file_text.data);
     cli_input_close(flags->batch_input);
 }
@@ -77,7 +81,7 @@ static mesh_status read_line(cli_generation *generation, const cli_engine *engin
 
 mesh_status cli_generation_read(cli_generation *generation, const cli_generation_flags *flags,
                                 const cli_engine *engine, const cli_line *line, bool with_text) {
-    *generation = (cli_generation){.settings = flags->settings};
+    *generation = (cli_generation){.settings = cli_borrow_settings(&flags->settings)};
     mesh_prompt_options options = cli_prompt_options(flags->plain);
     options.tokens_only = !with_text;
     if (flags->batch != NULL) {
@@ -110,6 +114,7 @@ mesh_status cli_generation_prepare(cli_generation *generation, const cli_generat
 }
 
 void cli_generation_free(cli_generation *generation) {
+    cli_settings_free(&generation->settings);
     mesh_prompt_free(generation->prompt);
     mesh_json_object_free(&generation->record);
 }

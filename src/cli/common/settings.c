@@ -7,12 +7,31 @@
 #include "base/error.h"
 
 enum {
-    SETTING_COUNT = 9
+    FIRST_STEERING = 10,
+    SETTING_COUNT = 20
 };
 
 /* In the order of the flags below. */
-static const char *const fields[SETTING_COUNT] = {
-    "steps", "ignore_eos", "stop", "temperature", "top_k", "top_p", "min_p", "repeat_penalty", "seed"};
+static const char *const fields[SETTING_COUNT] = {"steps",
+                                                  "ignore_eos",
+                                                  "stop",
+                                                  "temperature",
+                                                  "top_k",
+                                                  "top_p",
+                                                  "min_p",
+                                                  "repeat_penalty",
+                                                  "seed",
+                                                  "slide",
+                                                  "logit_bias",
+                                                  "ban",
+                                                  "choice",
+                                                  "eos_token",
+                                                  "min_steps",
+                                                  "presence_penalty",
+                                                  "frequency_penalty",
+                                                  "no_repeat_ngram",
+                                                  "beams",
+                                                  "length_penalty"};
 
 typedef struct flag_table {
     cli_flag flags[SETTING_COUNT];
@@ -36,16 +55,53 @@ static flag_table flags_of(cli_settings *settings) {
          .number = &settings->repeat_penalty, .lowest = 1e-6, .highest = 1e6},
         {"--seed", "S", "the seed for sampling (default: drawn, and reported)", .seed = &settings->seed,
          .given = &settings->seed_given},
+        {"--slide", NULL, "go on past the context: whenever it is full, keep only its last half",
+         .on = &settings->slide},
+        {"--logit-bias", "ID=VALUE", "add VALUE, which may be -inf, to that token's logit; may be repeated",
+         .biases = &settings->logit_biases},
+        {"--ban", "TEXT", "never make this text's tokens, with or without a space before it; may be repeated",
+         .phrases = &settings->bans},
+        {"--choice", "TEXT",
+         "make one of these texts and end; repeat it for each, and give a word its space, as in ' yes'",
+         .phrases = &settings->choices},
+        {"--eos-token", "ID", "end at this token, in place of end-of-text; may be repeated",
+         .ids = &settings->eos_tokens},
+        {"--min-steps", "N", "make at least N tokens before end-of-text", .integer = &settings->min_steps,
+         .highest = INT32_MAX},
+        {"--presence-penalty", "P", "take P off the logit of each token that has been made (default 0)",
+         .number = &settings->presence_penalty, .lowest = -1e6, .highest = 1e6},
+        {"--frequency-penalty", "P", "take P off for each time that it has been made (default 0)",
+         .number = &settings->frequency_penalty, .lowest = -1e6, .highest = 1e6},
+        {"--no-repeat-ngram", "N", "let no run of N tokens occur twice (default 0: any may)",
+         .integer = &settings->no_repeat_ngram, .highest = INT32_MAX},
+        {"--beams", "N", "search for a likely text with N beams (default 1: no search)",
+         .integer = &settings->beams, .lowest = 1, .highest = MESH_MAX_BEAMS},
+        {"--length-penalty", "L", "with --beams: the higher, the more long texts are favored (default 1)",
+         .number = &settings->length_penalty, .lowest = -4, .highest = 4},
     }};
 }
 
 cli_settings cli_default_settings(void) {
-    return (cli_settings){.steps = 128, .top_p = 1, .repeat_penalty = 1};
+    return (cli_settings){.steps = 128, .top_p = 1, .repeat_penalty = 1, .beams = 1, .length_penalty = 1};
+}
+
+cli_settings cli_borrow_settings(const cli_settings *settings) {
+    cli_settings copy = *settings;
+    copy.logit_biases.capacity = copy.bans.capacity = copy.choices.capacity = copy.eos_tokens.capacity = 0;
+    return copy;
+}
+
+void cli_settings_free(cli_settings *settings) {
+    const flag_table table = flags_of(settings);
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        cli_clear_list(&table.flags[i]);
+    }
 }
 
 void cli_add_settings_flags(cli_command *command, cli_settings *settings) {
     const flag_table table = flags_of(settings);
-    cli_add_flags(command, "Generation", table.flags, SETTING_COUNT);
+    cli_add_flags(command, "Generation", table.flags, FIRST_STEERING);
+    cli_add_flags(command, "Steering", table.flags + FIRST_STEERING, SETTING_COUNT - FIRST_STEERING);
 }
 
 mesh_status cli_read_settings(const mesh_json_object *record, cli_settings *settings) {
@@ -111,5 +167,20 @@ mesh_request cli_settings_request(const cli_settings *settings) {
     request.min_p = (float)settings->min_p;
     request.repeat_penalty = (float)settings->repeat_penalty;
     request.seed = settings->seed;
+    request.slide = settings->slide;
+    request.logit_biases = settings->logit_biases.items;
+    request.logit_bias_count = settings->logit_biases.count;
+    request.bans = settings->bans.items;
+    request.ban_count = settings->bans.count;
+    request.choices = settings->choices.items;
+    request.choice_count = settings->choices.count;
+    request.eos_tokens = settings->eos_tokens.items;
+    request.eos_token_count = settings->eos_tokens.count;
+    request.min_steps = (size_t)settings->min_steps;
+    request.presence_penalty = (float)settings->presence_penalty;
+    request.frequency_penalty = (float)settings->frequency_penalty;
+    request.no_repeat_ngram = (int32_t)settings->no_repeat_ngram;
+    request.beams = (int32_t)settings->beams;
+    request.length_penalty = (float)settings->length_penalty;
     return request;
 }

@@ -16,9 +16,23 @@ typedef struct cli_settings {
     double repeat_penalty;
     uint64_t seed;
     bool seed_given;
+    bool slide;
+    cli_list logit_biases;
+    cli_list bans;
+    cli_list choices;
+    cli_list eos_tokens;
+    int64_t min_steps;
+    double presence_penalty;
+    double frequency_penalty;
+    int64_t no_repeat_ngram;
+    int64_t beams;
+    double length_penalty;
 } cli_settings;
 
 cli_settings cli_default_settings(void);
+/* A copy that may be overridden and freed, and that must not outlive the original. */
+cli_settings cli_borrow_settings(const cli_settings *settings);
+void cli_settings_free(cli_settings *settings);
 void cli_add_settings_flags(cli_command *command, cli_settings *settings);
 
 /* Overrides the settings that the record names. Stop strings then belong to the record. */

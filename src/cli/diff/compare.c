@@ -145,7 +145,8 @@ static mesh_status search_and_report(comparison *run, diff_backend *backend, siz
     const mesh_request *request = run->request;
     diff_place place = {0};
     size_t start = 0;
-    if (request->stride == 0) {
+    const bool can_be_observed = request->beams == 1 && !request->slide;
+    if (request->stride == 0 && can_be_observed) {
         mesh_request whole = *request;
         /* The last word's score needs what follows the text, which only a step computes. */
         whole.steps += mesh_task_update(run->tasks[0])->word_count > 0;
@@ -166,8 +167,11 @@ static mesh_status search_and_report(comparison *run, diff_backend *backend, siz
         report_place(run, backend, &place, start);
     } else {
         const diff_event event = begin(run, "UNLOCATED", backend);
-        diff_text(event, "reason",
-                  "run unfused, the operations agree: suspect a fused kernel, the reduction of the logits, "
+        diff_text(
+            event, "reason",
+            !can_be_observed
+                ? "the search cannot follow --beams or --slide: try without"
+                : "run unfused, the operations agree: suspect a fused kernel, the reduction of the logits, "
                   "or a result that varies between runs");
         diff_end(event);
     }

@@ -12,12 +12,15 @@ static void describe(cli_command *command, gen_flags *flags) {
     command->epilogue = "Examples:\n"
                         "  mesh-gen --prompt 'The dog' --steps 18\n"
                         "  mesh-gen --prompt 'Once' --temperature 0.8 --top-p 0.95 --samples 4\n"
+                        "  mesh-gen --prompt 'The dog' --beams 4 --no-repeat-ngram 2 --ban police\n"
+                        "  mesh-gen --prompt 'Water is' --choice ' wet' --choice ' dry'\n"
                         "  mesh-gen --batch prompts.jsonl --json > runs.jsonl\n\n"
                         "Exit status: 0 success, 2 bad usage or input, 3 a failure of the machine.";
     cli_add_generation_flags(command, &flags->generation);
     flags->samples = 1;
     const cli_flag outputs[] = {
-        {"--samples", "N", "make N continuations of each prompt, each with its own seed",
+        {"--samples", "N",
+         "make N continuations of each prompt, each with its own seed; with --beams, the N best",
          .integer = &flags->samples, .lowest = 1, .highest = INT32_MAX},
         {"--logprobs", NULL, "with --json: each new token's log-probability", .on = &flags->logprobs},
         {"--top-logprobs", "K", "with --json: also the K likeliest tokens at each step",
@@ -44,8 +47,16 @@ static mesh_status check_flags(const gen_flags *flags) {
     if (flags->logits != NULL && flags->hidden != NULL && strcmp(flags->logits, flags->hidden) == 0) {
         return MESH_FAIL(MESH_ERROR_ARGUMENT, "--logits and --hidden both name %s", flags->logits);
     }
-    if (flags->samples > 1 && flags->generation.batch == NULL &&
-        flags->generation.settings.temperature == 0) {
+    const cli_settings *settings = &flags->generation.settings;
+    if ((flags->logits != NULL || flags->hidden != NULL) && settings->slide) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "--logits and --hidden hold one context, so not --slide");
+    }
+    if (settings->beams > 1 && flags->samples > settings->beams) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT,
+                         "--samples gives the best of the --beams, and so cannot be more");
+    }
+    if (flags->samples > 1 && flags->generation.batch == NULL && settings->temperature == 0 &&
+        settings->beams == 1) {
         cli_note("without --temperature, all samples are the same");
     }
     return MESH_OK;

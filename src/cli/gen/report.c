@@ -149,9 +149,11 @@ void gen_note_sample(const generator *gen, const gen_sample *sample) {
     }
     cli_note_buffer(&note);
     if (is_lone(gen)) {
-        mesh_print(&note, "%zu-token prompt in %.3f s", generation->prompt->count,
-                   sample->first_time - sample->start_time);
-        if (sample->last_time > sample->first_time) {
+        const bool searched = generation->settings.beams > 1;
+        mesh_print(&note, "%zu-token prompt%s in %.3f s", generation->prompt->count,
+                   searched ? " and beam search" : "",
+                   (searched ? sample->last_time : sample->first_time) - sample->start_time);
+        if (!searched && sample->last_time > sample->first_time) {
             mesh_print(&note, ", then %.1f tokens/s",
                        (double)(sample->generated - 1) / (sample->last_time - sample->first_time));
         }
