@@ -1,11 +1,11 @@
-subject_lib = static_library('test_subject', 'ahead.c', 'rig.c', 'sightings.c', 'subject.c',
+subject_lib = static_library('test_subject', 'ahead.c', 'rig.c', 'sightings.c', 'steerings.c', 'subject.c',
   dependencies: [support_dep, xxhash])
 models_lib = static_library('test_instruction_models', 'modelled_amx.c', 'modelled_vnni.c',
   c_args: kernel_args + '-DMESH_ROLLED_LOOPS', dependencies: support_dep)
 engine_test_deps = [mesh_static_dep, seeded_dep, support_dep]
 engine_tests = {}
 foreach name : ['batching', 'draft_plan', 'functions', 'groups', 'i8_products', 'inspect', 'isa', 'known_answers',
-    'locale', 'null', 'operations', 'requests', 'sampling', 'threads']
+    'locale', 'null', 'operations', 'requests', 'sampling', 'steering', 'threads']
   engine_tests += {name: executable('test_' + name, 'test_@0@.c'.format(name), link_with: [subject_lib, models_lib],
     dependencies: engine_test_deps)}
 endforeach
@@ -48,6 +48,7 @@ foreach subject : ['ref', 'cpu:scalar'] + vector_subjects + gpu_subjects
     test('groups-' + label, engine_tests['groups'], args: subject, suite: suite)
     test('inspect-' + label, engine_tests['inspect'], args: subject, suite: suite, timeout: 600)
     test('requests-' + label, engine_tests['requests'], args: subject, env: test_env, suite: suite)
+    test('steering-' + label, engine_tests['steering'], args: subject, suite: suite)
     test('threads-' + label, engine_tests['threads'], args: subject, suite: suite, timeout: 600)
     if 'test_cuda' in engine_tests
       test('device-' + label, engine_tests['test_cuda'], args: subject, suite: suite, timeout: 600,
@@ -92,6 +93,7 @@ test('null', engine_tests['null'], suite: 'engine')
 test('draft-plan', engine_tests['draft_plan'], suite: 'engine')
 test('isa', engine_tests['isa'], suite: 'engine')
 test('sampling', engine_tests['sampling'], suite: 'engine', timeout: 600)
+test('steering', engine_tests['steering'], suite: 'engine', timeout: 600)
 test('requests', engine_tests['requests'], env: test_env, suite: 'engine', timeout: 600)
 test('functions', engine_tests['functions'], suite: 'engine', timeout: 600)
 test('functions-on-every-input', engine_tests['functions'], args: '1', suite: 'slow', timeout: 7200)

@@ -4,6 +4,7 @@
 #include "ahead.h"
 #include "engine/context.h"
 #include "sightings.h"
+#include "steerings.h"
 #include "subject.h"
 
 enum {
@@ -29,6 +30,7 @@ typedef struct slot {
     mesh_site watches[MAX_SITES];
     mesh_edit edits[MAX_SITES]; /* often kept for the next request, and by forks */
     size_t edit_count;
+    steering_lists steering;
 } slot;
 
 typedef struct world {
@@ -50,6 +52,9 @@ static mesh_context_info totals;
 static int finishes[MESH_FINISH_ERROR + 1];
 static size_t rows_observed;
 static int edited_requests;
+static int searches;
+static int slides;
+static int callbacks;
 
 static bool chance(world *w, int percent) {
     return random_between(&w->random, 1, 100) <= percent;
@@ -139,7 +144,11 @@ static void draw_sites(world *w, slot *s, int length) {
 static void draw_request(world *w, slot *s, int before) {
     const bool windowed = before == 0 && chance(w, 15);
     const int room = w->longest - before;
-    const int given = random_between(&w->random, 0, windowed ? MAX_GIVEN : chance(w, 50) ? room : 1);
+    const int given = !windowed && chance(w, 8) ? room
+                                                : random_between(&w->random, 0,
+                                                                 windowed        ? MAX_GIVEN
+                                                                 : chance(w, 50) ? room
+                                                                                 : 1);
     /* An empty sequence starts from a token that is not given. */
     const int room_for_steps = room - mesh_max(given, before == 0);
     const bool may_overrun = w->longest == w->context_length;
@@ -164,6 +173,10 @@ static void draw_request(world *w, slot *s, int before) {
         s->request.stride = (size_t)random_between(&w->random, 20, (int)s->request.window);
     }
     draw_sites(w, s, windowed ? 0 : before + given + steps + 1);
+    if (chance(w, 45)) {
+        const bool may_slide = may_overrun && s->edit_count == 0 && before + given + steps > w->longest;
+        draw_steering(&w->random, may_slide, &s->steering, &s->request);
+    }
     s->request.user = &s->seen;
     s->length_before = (size_t)before;
 }
@@ -203,12 +216,16 @@ static void check_against_lone_run(world *w, slot *s, const mesh_result *actual)
     whole.on_progress = NULL;
     whole.user = &alone;
     const mesh_result *lone = NULL;
-    ASSERT_OK(mesh_generate(w->lone, &whole, &lone));
+    const mesh_status status = mesh_generate(w->lone, &whole, &lone);
+    /* Steering may leave no token, or too few beams. */
+    ck_assert_msg(lone != NULL && (status == MESH_OK || status == MESH_ERROR_ARGUMENT), "%s",
+                  mesh_last_error());
 
     const size_t count = actual->ready_count;
     const size_t top = actual->top_count;
     if (actual->status != MESH_ERROR_CANCELLED) {
         ck_assert_int_eq(actual->finish, lone->finish);
+        ck_assert_str_eq(actual->error, lone->error);
         ck_assert_uint_eq(before + count, lone->ready_count);
         ck_assert_uint_eq(actual->digest, lone->digest);
         ck_assert(actual->logprob == lone->logprob);
@@ -218,6 +235,9 @@ static void check_against_lone_run(world *w, slot *s, const mesh_result *actual)
     check_sightings(s, &alone, before == 0 && actual->status == MESH_OK);
     finishes[actual->finish]++;
     edited_requests += whole.edit_count > 0;
+    searches += whole.beams > 1 && actual->generated_count > 1;
+    slides += whole.slide && before + count > (size_t)w->context_length + 1;
+    callbacks += whole.allowed_tokens != NULL && actual->generated_count > 1;
     assert_same_entries(actual->tokens, lone->tokens, before, count);
     assert_same_entries(actual->logprobs, lone->logprobs, before, count);
     assert_same_entries(actual->entropies, lone->entropies, before, count);
@@ -229,13 +249,15 @@ static void check_against_lone_run(world *w, slot *s, const mesh_result *actual)
     w->checked++;
 }
 
-/* The sequence holds the tokens from before its request, then the result's. */
+/* The sequence holds the tokens from before its request, then the result's, but for those that slid out. */
 static void check_tokens(slot *s, const mesh_result *result) {
     const size_t added = s->request.stride > 0 ? 0 : result->given_count + result->generated_count;
     size_t length = 0;
     const int32_t *tokens = mesh_sequence_tokens(s->sequence, &length);
     memcpy(s->tokens + s->length_before, result->tokens, added * sizeof *tokens);
-    ck_assert_uint_eq(length, s->length_before + added);
+    const size_t dropped = s->length_before + added - length;
+    ck_assert(dropped == 0 || (s->request.slide && dropped < s->length_before + added));
+    memmove(s->tokens, s->tokens + dropped, length * sizeof *tokens);
     ck_assert(length == 0 || memcmp(tokens, s->tokens, length * sizeof *tokens) == 0);
 }
 
@@ -311,7 +333,7 @@ static void make_blocking_call(world *w) {
     }
     const mesh_result *result = NULL;
     const mesh_status status = mesh_generate(w->context, &call.request, &result);
-    ck_assert_msg(status == MESH_OK || status == MESH_ERROR_CANCELLED, "%s", mesh_last_error());
+    ck_assert_msg(result != NULL && status == result->status, "%s", mesh_last_error());
     check_against_lone_run(w, &call, result);
 }
 
@@ -417,6 +439,8 @@ START_TEST(the_mixes_met_evictions_prefix_hits_guesses_and_stops) {
     ck_assert_uint_gt(totals.guesses, totals.right_guesses);
     ck_assert_uint_gt(rows_observed, 0);
     ck_assert_int_gt(edited_requests, 0);
+    ck_assert_msg(searches > 0 && slides > 0 && callbacks > 0, "%d searches, %d slides and %d callbacks",
+                  searches, slides, callbacks);
     ck_assert(finishes[MESH_FINISH_STOP] > 0 && finishes[MESH_FINISH_ERROR] > 0);
 }
 END_TEST
