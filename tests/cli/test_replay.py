@@ -20,7 +20,8 @@ def replay(diff, records, *arguments, status=0):
 
 
 @pytest.mark.parametrize(
-    "name", ["runs-format-1.jsonl", "scores-and-edits-f32.jsonl", "scores-and-edits-i8.jsonl"]
+    "name",
+    ["runs-format-1.jsonl", "scores-and-edits-f32.jsonl", "scores-and-edits-i8.jsonl", "runs-format-3.jsonl"],
 )
 def test_stored_records_stay_valid(diff, name):
     """Never regenerate these files: they stand for the records that users have kept."""

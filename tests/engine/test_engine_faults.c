@@ -1,5 +1,6 @@
 /* Fails each allocation and each new thread in turn. The sanitizer build finds what that leaks. */
 #include "base/error.h"
+#include "engine/engine.h"
 #include "subject.h"
 #include "support/faults.h"
 
@@ -100,6 +101,71 @@ START_TEST(each_failure_is_an_error_that_leaves_the_context_usable) {
 }
 END_TEST
 
+static bool allow_all(void *user, const int32_t *generated, size_t count, uint8_t *allowed) {
+    (void)user;
+    (void)generated;
+    (void)count;
+    memset(allowed, 1, 1000);
+    return true;
+}
+
+/* Generates with every list of steering, records that, and replays the record. */
+static mesh_status steer_and_replay(mesh_context *context, mesh_task *tasks[2], mesh_record **record) {
+    static const char identity[] = "0123456789abcdef0123456789abcdef";
+    static const char *const texts[] = {"abc", "abd", "dd"};
+    const mesh_logit_bias bias = {1, 2};
+    const int32_t end = 7;
+    mesh_request request = request_for(NULL, 0, 5);
+    request.ignore_eos = false;
+    request.logit_biases = &bias;
+    request.eos_tokens = &end;
+    request.bans = request.choices = texts;
+    request.stops = texts + 2;
+    request.logit_bias_count = request.eos_token_count = request.ban_count = request.stop_count = 1;
+    request.choice_count = 3;
+    request.allowed_tokens = allow_all;
+    request.beams = 2;
+    const mesh_prompt_options options = {.size = sizeof options, .tokens = prompt_b(), .token_count = 3};
+    mesh_prompt *prompt = NULL;
+    MESH_TRY(mesh_prompt_create(mesh_context_model(context), &options, &prompt));
+    const char *json = NULL;
+    mesh_status status = mesh_task_generate(context, prompt, &request, &tasks[0]);
+    run_until_idle(context);
+    status = status == MESH_OK ? mesh_task_update(tasks[0])->status : status;
+    status = status == MESH_OK ? mesh_task_record(tasks[0], "tiny", identity, &json) : status;
+    mesh_prompt_free(prompt);
+    MESH_TRY(status);
+    MESH_TRY(mesh_record_parse(json, strlen(json), record));
+    MESH_TRY(mesh_task_replay(context, *record, identity, NULL, &tasks[1]));
+    run_until_idle(context);
+    return mesh_task_update(tasks[1])->status;
+}
+
+START_TEST(each_failure_in_steering_is_an_error) {
+    mesh_model *model = open_model(seeded_model_with_words("tiny"), NULL);
+    mesh_context *context = open_context(model, (mesh_context_options){.threads = 1});
+    int errors = 0;
+    for (long successes = 0, failed = true; failed; successes++) {
+        mesh_task *tasks[2] = {NULL, NULL};
+        mesh_record *record = NULL;
+        faults_arm(successes, false);
+        const mesh_status status = steer_and_replay(context, tasks, &record);
+        failed = faults_disarm();
+        ck_assert_msg(status == MESH_OK ? mesh_task_update(tasks[1])->verdict == MESH_VERDICT_SAME
+                                        : failed && status == MESH_ERROR_MEMORY,
+                      "allocation %ld: %s", successes, mesh_last_error());
+        errors += status != MESH_OK;
+        mesh_task_free(tasks[0]);
+        mesh_task_free(tasks[1]);
+        mesh_record_free(record);
+        ck_assert_uint_eq(mesh_context_describe(context)->pages_in_use, 0);
+    }
+    ck_assert_int_gt(errors, 50);
+    mesh_context_close(context);
+    mesh_model_close(model);
+}
+END_TEST
+
 START_TEST(producing_a_token_allocates_nothing_but_pages) {
     mesh_model *model = open_model(seeded_model("tiny", MESH_F32), NULL);
     mesh_context *context = open_context(model, (mesh_context_options){0});
@@ -125,6 +191,7 @@ int main(void) {
     Suite *suite = suite_create("engine faults");
     TCase *cases = tcase_create("faults");
     tcase_add_loop_test(cases, each_failure_is_an_error_that_leaves_the_context_usable, 0, 3);
+    tcase_add_test(cases, each_failure_in_steering_is_an_error);
     tcase_add_test(cases, producing_a_token_allocates_nothing_but_pages);
     suite_add_tcase(suite, cases);
     return run_suite(suite);

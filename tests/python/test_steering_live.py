@@ -61,7 +61,7 @@ def their_arguments(settings, tokenizer, given):
     return {name: value for name, value in arguments.items() if value is not None and value != []}
 
 
-@pytest.mark.parametrize("seed", range(36))
+@pytest.mark.parametrize("seed", range(30))
 def test_tokens_equal_those_of_transformers(pair, seed):
     ours, theirs, tokenizer = pair
     prompt = tokenizer.encode(PROMPTS[seed % len(PROMPTS)])

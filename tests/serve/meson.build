@@ -18,7 +18,8 @@ endforeach
 
 pytest_files += ['serve/test_completions.py', 'serve/test_server.py', 'serve/test_crowd.py',
   'serve/test_fairness.py', 'serve/test_sites.py', 'serve/test_chat.py', 'serve/test_score_route.py',
-  'serve/test_page_files.py', 'serve/test_page_live.py', 'serve/test_clients_live.py']
+  'serve/test_steering_fields.py', 'serve/test_page_files.py',
+  'serve/test_page_live.py', 'serve/test_clients_live.py']
 
 tokenizer_folder = meson.project_source_root() / 'tests/text/fixtures/added'
 fuzz_targets += {'name': 'serve-request', 'source': files('fuzz_request.c', '../model/fuzz_file.c'),

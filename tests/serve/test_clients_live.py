@@ -80,9 +80,13 @@ def test_the_openai_client(request):
         == 3
     )
 
+    biased = {"logit_bias": {3290: 100, 3797: 98}, "max_tokens": 20}
+    assert set(create(**biased).choices[0].token_ids) <= {3290, 3797}
+    assert set(create(**biased, presence_penalty=2, frequency_penalty=2).choices[0].token_ids) == {3290, 3797}
+
     with pytest.raises(openai.BadRequestError) as refusal:
-        create(presence_penalty=1)
-    assert refusal.value.param == "presence_penalty"
+        create(suffix="end")
+    assert refusal.value.param == "suffix"
     with pytest.raises(openai.NotFoundError):
         create(model="gpt2-xl")
     with pytest.raises(openai.AuthenticationError):

@@ -129,7 +129,7 @@ static mesh_status add_bias(cli_list *biases, const char *label, const char *tex
     if (id_length == 0 || id_length > 9 || text[id_length] != '=') {
         return MESH_FAIL(
             MESH_ERROR_ARGUMENT,
-            "%s must be a token id and a number, as in 50256=-100, not '%s'; mesh-tokenize shows ids", label,
+            "%s must be a token id and a number, as in 50256=-100, not '%s'; see mesh-model tokenize", label,
             text);
     }
     const char *value = text + id_length + 1;

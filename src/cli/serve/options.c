@@ -13,7 +13,8 @@ enum {
     "model", "max_tokens", "n", "logprobs", "stream", "stream_options", "stop", "seed", "ignore_eos",        \
         "temperature", "top_k", "top_p", "min_p", "repeat_penalty", "repetition_penalty",                    \
         "skip_special_tokens", "truncate_prompt_tokens", "logit_bias", "presence_penalty",                   \
-        "frequency_penalty", "user"
+        "frequency_penalty", "min_tokens", "ban", "choice", "eos_token", "no_repeat_ngram", "beams",         \
+        "length_penalty", "user"
 
 static const char *const completion_fields[] = {
     "prompt", GENERATION_FIELDS, "echo", "token_details", "add_special_tokens", "suffix", "best_of", NULL};
@@ -42,16 +43,6 @@ static mesh_status require_neutral(const mesh_json_object *record, const char *n
 }
 
 static mesh_status refuse_unsupported(const mesh_json_object *record, size_t samples) {
-    static const char *const penalties[] = {"presence_penalty", "frequency_penalty"};
-    for (size_t i = 0; i < MESH_COUNT(penalties); i++) {
-        MESH_TRY(require_neutral(record, penalties[i],
-                                 equals_number(mesh_json_object_get(record, penalties[i]), 0),
-                                 "0 and use \"repeat_penalty\""));
-    }
-    const mesh_json *bias = mesh_json_object_get(record, "logit_bias");
-    MESH_TRY(require_neutral(record, "logit_bias",
-                             mesh_json_type_of(bias) == MESH_JSON_OBJECT && mesh_json_count(bias) == 0,
-                             "{}"));
     MESH_TRY(require_neutral(record, "suffix", mesh_json_is_text(mesh_json_object_get(record, "suffix"), ""),
                              "\"\""));
     /* Some clients always send a "best_of" of 1. */
@@ -144,6 +135,37 @@ static mesh_status read_repeat_penalty(const mesh_json_object *record, cli_setti
     return MESH_OK;
 }
 
+static size_t total_length(const cli_list *texts) {
+    size_t length = 0;
+    for (size_t i = 0; i < texts->count; i++) {
+        length += strlen(((char *const *)texts->items)[i]);
+    }
+    return length;
+}
+
+/* The lists are limited, since the scheduler's thread tokenizes and sorts them for each choice. */
+static mesh_status read_steering(const mesh_json_object *record, cli_settings *settings) {
+    static const char *const alike[] = {"logit_bias",    "presence_penalty", "frequency_penalty", "ban",
+                                        "choice",        "eos_token",        "no_repeat_ngram",   "beams",
+                                        "length_penalty"};
+    for (size_t i = 0; i < MESH_COUNT(alike); i++) {
+        MESH_TRY(cli_read_setting(record, alike[i], alike[i], settings));
+    }
+    if (settings->logit_biases.count > SERVE_MAX_BIASES) {
+        return MESH_FAIL(MESH_ERROR_LIMIT, "\"logit_bias\" has %zu tokens, but the limit is %d",
+                         settings->logit_biases.count, SERVE_MAX_BIASES);
+    }
+    const size_t bytes = total_length(&settings->bans) + total_length(&settings->choices);
+    if (bytes > SERVE_MAX_STEERING_BYTES) {
+        return MESH_FAIL(MESH_ERROR_LIMIT, "\"ban\" and \"choice\" come to %zu bytes, but the limit is %d",
+                         bytes, SERVE_MAX_STEERING_BYTES);
+    }
+    if (settings->beams > 1 && mesh_json_object_get(record, "temperature") == NULL) {
+        settings->temperature = 0;
+    }
+    return cli_read_setting(record, "min_tokens", "min_steps", settings);
+}
+
 /* Those of mesh-gen, and the other ways in which vLLM lets a client write them. */
 static mesh_status read_settings(const mesh_json_object *record, cli_settings *settings) {
     static const char *const alike[] = {"ignore_eos", "stop", "temperature", "top_p", "min_p"};
@@ -153,6 +175,7 @@ static mesh_status read_settings(const mesh_json_object *record, cli_settings *s
     const bool keeps_all = equals_number(mesh_json_object_get(record, "top_k"), -1);
     MESH_TRY(keeps_all ? MESH_OK : cli_read_setting(record, "top_k", "top_k", settings));
     MESH_TRY(read_repeat_penalty(record, settings));
+    MESH_TRY(read_steering(record, settings));
     return read_seed(record, settings);
 }
 

@@ -82,7 +82,8 @@ static mesh_status check_work(const serve_request *request) {
         given += request->samples * request->prompts[i].fitted->count;
         made += request->samples * request->prompts[i].fitted->steps;
     }
-    MESH_TRY(check_total(given + made, SERVE_MAX_TOKENS, "tokens, given and new, over all its choices"));
+    MESH_TRY(check_total(given + made * (size_t)request->settings.beams, SERVE_MAX_TOKENS,
+                         "tokens, given and new, over all its choices"));
     const size_t scored = made + (serve_scores_prompts(request) ? given : 0);
     return check_total(scored * request->top_count, SERVE_MAX_LOGPROBS, "top log-probabilities");
 }
@@ -158,6 +159,7 @@ void serve_request_free(serve_request *request) {
     }
     free(request->prompts);
     free(request->stop_texts);
+    cli_settings_free(&request->settings);
     *request = (serve_request){0};
 }
 

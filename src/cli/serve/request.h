@@ -13,7 +13,9 @@ enum {
     SERVE_MAX_TOKENS = 1 << 18,
     SERVE_MAX_SCORED_TOKENS = 1 << 14,
     SERVE_MAX_LOGPROBS = 1 << 20,
-    SERVE_MAX_STOP_BYTES = 256
+    SERVE_MAX_STOP_BYTES = 256,
+    SERVE_MAX_BIASES = 1024,
+    SERVE_MAX_STEERING_BYTES = 16 << 10
 };
 
 /* Nothing here changes while the server runs. Only the scheduler may use the engine's context. */
