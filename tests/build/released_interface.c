@@ -72,6 +72,7 @@ VALUE(MESH_TRUNCATE_NONE, 0);
 VALUE(MESH_TRUNCATE_FOR_STEPS, SIZE_MAX);
 VALUE(MESH_SCORE_NONE, SIZE_MAX);
 VALUE(MESH_MAX_TOP, 64);
+VALUE(MESH_MAX_BEAMS, 32);
 VALUE(MESH_ALL + 1, 0);
 
 FIELD(mesh_encoding, count, 0, size_t);
@@ -148,6 +149,10 @@ FIELD(mesh_edit, add, 24, const float *);
 FIELD(mesh_edit, add_count, 32, size_t);
 VALUE(sizeof(mesh_edit), 40);
 
+FIELD(mesh_logit_bias, token, 0, int32_t);
+FIELD(mesh_logit_bias, bias, 4, float);
+VALUE(sizeof(mesh_logit_bias), 8);
+
 FIELD(mesh_result, user, 0, void *);
 FIELD(mesh_result, finish, 8, mesh_finish);
 FIELD(mesh_result, status, 12, mesh_status);
@@ -200,7 +205,24 @@ FIELD(mesh_request, watches, 168, const mesh_site *);
 FIELD(mesh_request, watch_count, 176, size_t);
 FIELD(mesh_request, edits, 184, const mesh_edit *);
 FIELD(mesh_request, edit_count, 192, size_t);
-VALUE(sizeof(mesh_request), 200);
+FIELD(mesh_request, logit_biases, 200, const mesh_logit_bias *);
+FIELD(mesh_request, logit_bias_count, 208, size_t);
+FIELD(mesh_request, bans, 216, const char *const *);
+FIELD(mesh_request, ban_count, 224, size_t);
+FIELD(mesh_request, choices, 232, const char *const *);
+FIELD(mesh_request, choice_count, 240, size_t);
+FIELD(mesh_request, eos_tokens, 248, const int32_t *);
+FIELD(mesh_request, eos_token_count, 256, size_t);
+FIELD(mesh_request, min_steps, 264, size_t);
+FIELD(mesh_request, presence_penalty, 272, float);
+FIELD(mesh_request, frequency_penalty, 276, float);
+FIELD(mesh_request, no_repeat_ngram, 280, int32_t);
+FIELD(mesh_request, allowed_tokens, 288, bool (*)(void *, const int32_t *, size_t, uint8_t *));
+FIELD(mesh_request, beams, 296, int32_t);
+FIELD(mesh_request, beam_rank, 300, int32_t);
+FIELD(mesh_request, length_penalty, 304, float);
+FIELD(mesh_request, slide, 308, bool);
+VALUE(sizeof(mesh_request), 312);
 
 FIELD(mesh_context_options, size, 0, size_t);
 FIELD(mesh_context_options, threads, 8, int32_t);

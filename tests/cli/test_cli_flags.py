@@ -15,7 +15,7 @@ def test_help_and_version(request, source, name):
     assert re.fullmatch(rf"mesh-{name} \d+\.\d+\.\d+\n", program("--version").text)
     manual = "".join(
         (source / "docs/guides" / page).read_text()
-        for page in ["generating.md", "scoring.md", "comparing.md"]
+        for page in ["generating.md", "steering.md", "scoring.md", "comparing.md"]
     )
     flags = re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE)
     assert len(flags) > 15 and [flag for flag in flags if f"`{flag}" not in manual] == []

@@ -114,7 +114,7 @@ def test_a_record_cannot_forge_a_line(diff, record):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        ({"format": 3}, "update mesh"),
+        ({"format": 4}, "update mesh"),
         ({"format": None}, "not from mesh-gen --json"),
         ({"digest": "abc"}, '"digest" must be 16'),
         ({"model_identity": None}, '"model_identity"'),

@@ -1,4 +1,4 @@
-"""Seeded mixes of steering settings. They are made from what the model says unsteered, so that they matter."""
+"""Seeded mixes of steering settings, made from what the model says unsteered, so that they matter."""
 
 import random
 
@@ -50,5 +50,7 @@ def allowed_by(settings, encode, ends, generated):
     """None if any token is."""
     if "choice" not in settings:
         return settings["allowed_tokens"](generated) if "allowed_tokens" in settings else None
-    rests = [ids[len(generated) :] for ids in map(encode, settings["choice"]) if ids[: len(generated)] == generated]
+    rests = [
+        ids[len(generated) :] for ids in map(encode, settings["choice"]) if ids[: len(generated)] == generated
+    ]
     return [rest[0] for rest in rests if rest] + (ends if [] in rests else [])

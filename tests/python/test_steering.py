@@ -66,7 +66,10 @@ def test_records_replay_and_show_a_changed_setting(program, records):
         {**records["slide"], "steps": CONTEXT},
         {**records["beams"], "logprobs": [0] * len(records["beams"]["tokens"])},
     ]
-    assert verdicts(program, changed, 1) == ["different_tokens"] * 4 + ["different_digest", "different_scores"]
+    assert verdicts(program, changed, 1) == ["different_tokens"] * 4 + [
+        "different_digest",
+        "different_scores",
+    ]
 
 
 def test_an_unsteered_record_keeps_format_1_and_its_meaning(program):
@@ -155,7 +158,9 @@ def test_a_record_holds_the_answers_of_its_callback(program, model, beams):
     assert record["allowed_tokens"][0] == "3 10-19 999" and len(record["allowed_tokens"]) == 1 + 5 * beams
     assert verdicts(program, [record]) == ["same"]
     assert verdicts(program, [{**record, "allowed_tokens": ["500"]}], 1) == ["different_tokens"]
-    program("diff").refuses("--replay", "-", stdin=jsonl([{**record, "allowed_tokens": ["3-"]}]), saying="13 198")
+    program("diff").refuses(
+        "--replay", "-", stdin=jsonl([{**record, "allowed_tokens": ["3-"]}]), saying="13 198"
+    )
 
 
 def test_what_a_callback_raises_reaches_its_own_caller(model):
@@ -177,7 +182,9 @@ def test_threads_run_each_others_callbacks(model):
     found = {}
 
     def work(first):
-        found[first] = model.generate(PROMPT, steps=30, allowed_tokens=lambda made: [first + len(made)]).tokens
+        found[first] = model.generate(
+            PROMPT, steps=30, allowed_tokens=lambda made: [first + len(made)]
+        ).tokens
 
     threads = [threading.Thread(target=work, args=[first]) for first in (0, 100, 200)]
     for thread in threads:

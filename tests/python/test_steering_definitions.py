@@ -112,7 +112,9 @@ def test_sliding_is_as_defined(model):
 
 def test_each_later_slide_keeps_half_a_context_too(model):
     prompt = long_prompt(CONTEXT)
-    slid = model.generate(prompt, slide=True, steps=300, temperature=1.0, seed=1, ignore_eos=True, logprobs=True)
+    slid = model.generate(
+        prompt, slide=True, steps=300, temperature=1.0, seed=1, ignore_eos=True, logprobs=True
+    )
     tokens, half = prompt + slid.tokens.tolist(), CONTEXT // 2
     assert len(slid.tokens) == 300
     for first in range(CONTEXT + 1, len(tokens), half + 1):

@@ -28,7 +28,9 @@ def openai_penalties(settings, given):
         scores = scores.clone()
         for row, sequence in zip(scores, ids, strict=True):
             for token, count in collections.Counter(sequence[given:].tolist()).items():
-                row[token] -= count * settings.get("frequency_penalty", 0) + settings.get("presence_penalty", 0)
+                row[token] -= count * settings.get("frequency_penalty", 0) + settings.get(
+                    "presence_penalty", 0
+                )
         return scores
 
     return process
@@ -70,7 +72,9 @@ def test_tokens_equal_those_of_transformers(pair, seed):
     arguments = their_arguments(settings, tokenizer, len(prompt))
     samples = min(beams, 2)
     ids = torch.tensor([prompt])
-    expected = theirs.generate(ids, attention_mask=torch.ones_like(ids), num_return_sequences=samples, **arguments)
+    expected = theirs.generate(
+        ids, attention_mask=torch.ones_like(ids), num_return_sequences=samples, **arguments
+    )
     for generation, row in zip(ours.generate(prompt, samples=samples, **settings), expected, strict=True):
         tokens, padded = generation.tokens.tolist(), row[len(prompt) :].tolist()
         assert padded == tokens + [END_OF_TEXT] * (len(padded) - len(tokens)), settings

@@ -5,8 +5,19 @@ from programs import END_OF_TEXT, events, jsonl
 from serving import CHAT, COMPLETIONS
 
 STEERINGS = [
-    {"logit_bias": {"300": 100, "301": 95.5}, "presence_penalty": 2, "frequency_penalty": 2, "temperature": 0},
-    {"logit_bias": {"300": 100, "301": 95.5}, "ban": ["as"], "no_repeat_ngram": 2, "temperature": 1, "seed": 2},
+    {
+        "logit_bias": {"300": 100, "301": 95.5},
+        "presence_penalty": 2,
+        "frequency_penalty": 2,
+        "temperature": 0,
+    },
+    {
+        "logit_bias": {"300": 100, "301": 95.5},
+        "ban": ["as"],
+        "no_repeat_ngram": 2,
+        "temperature": 1,
+        "seed": 2,
+    },
     {"logit_bias": {"300": 100}, "eos_token": 300, "min_steps": 3, "temperature": 0},
     {"choice": [" yes", " no"], "temperature": 3, "seed": 5},
     {"beams": 3, "length_penalty": 2, "no_repeat_ngram": 2},
