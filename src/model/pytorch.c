@@ -52,7 +52,7 @@ typedef struct storage {
 typedef struct reader {
     const mesh_file *file;
     mesh_tensor_table *table;
-    mesh_zip zip;
+    mesh_archive zip;
     char *pickle_bytes;
     mesh_unpickler unpickler;
     storage *storages;
@@ -237,22 +237,22 @@ static mesh_status load_pickle(reader *self, mesh_file_range range) {
 static mesh_status check_byte_order(const reader *self) {
     char order[sizeof "little"] = "";
     mesh_file_range range;
-    MESH_TRY(mesh_zip_locate(&self->zip, "byteorder", &range));
+    MESH_TRY(mesh_archive_locate(&self->zip, "byteorder", &range));
     MESH_TRY(mesh_file_read(self->file, range.start, order, range.length < sizeof order ? range.length : 0));
     return strcmp(order, "little") == 0 ? MESH_OK : refuse_big_endian(self);
 }
 
 static mesh_status read_zipped(reader *self) {
     mesh_file_range range;
-    MESH_TRY(mesh_zip_open(self->file, &self->zip));
-    MESH_TRY(mesh_zip_has(&self->zip, "byteorder") ? check_byte_order(self) : MESH_OK);
-    MESH_TRY(mesh_zip_locate(&self->zip, "data.pkl", &range));
+    MESH_TRY(mesh_archive_open(self->file, &self->zip));
+    MESH_TRY(mesh_archive_has(&self->zip, "byteorder") ? check_byte_order(self) : MESH_OK);
+    MESH_TRY(mesh_archive_locate(&self->zip, "data.pkl", &range));
     MESH_TRY(load_pickle(self, range));
     MESH_TRY(read_dictionary(self));
     for (storage *viewed = self->storages; viewed < self->storages + self->storage_count; viewed++) {
         char name[sizeof "data/" + MAX_NAME_BYTES];
         snprintf(name, sizeof name, "data/%.*s", (int)viewed->key.length, viewed->key.start);
-        MESH_TRY(mesh_zip_locate(&self->zip, name, &range));
+        MESH_TRY(mesh_archive_locate(&self->zip, name, &range));
         MESH_TRY(place(self, viewed, range));
     }
     return MESH_OK;
@@ -349,7 +349,7 @@ mesh_status mesh_pytorch_read(const mesh_file *file, mesh_tensor_table *table) {
             MESH_FAIL(MESH_ERROR_LIMIT, "%s: the model's pickles and zip directories have more than %d bytes",
                       mesh_file_path(file), MESH_MAX_HEADER_BYTES);
     }
-    mesh_zip_close(&self.zip);
+    mesh_archive_close(&self.zip);
     mesh_unpickler_free(&self.unpickler);
     free(self.pickle_bytes);
     free(self.storages);

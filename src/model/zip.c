@@ -18,23 +18,23 @@ enum {
     ENCRYPTED = 1
 };
 
-typedef struct mesh_zip_member {
+typedef struct mesh_archive_member {
     mesh_span name;
     bool is_plain; /* neither compressed nor encrypted */
     uint64_t length;
     uint64_t header_start;
-} mesh_zip_member;
+} mesh_archive_member;
 
-static mesh_status refuse(const mesh_zip *zip, const char *fault) {
+static mesh_status refuse(const mesh_archive *zip, const char *fault) {
     return MESH_FAIL(MESH_ERROR_FORMAT, "%s is truncated or corrupt: %s", mesh_file_path(zip->file), fault);
 }
 
-static bool is_within_file(const mesh_zip *zip, uint64_t start, uint64_t length) {
+static bool is_within_file(const mesh_archive *zip, uint64_t start, uint64_t length) {
     const uint64_t size = mesh_file_size(zip->file);
     return start <= size && length <= size - start;
 }
 
-static mesh_status read_record(const mesh_zip *zip, uint64_t start, const char signature[4],
+static mesh_status read_record(const mesh_archive *zip, uint64_t start, const char signature[4],
                                unsigned char *record, size_t length) {
     if (!is_within_file(zip, start, length)) {
         return refuse(zip, "its zip directory points past its end");
@@ -43,7 +43,7 @@ static mesh_status read_record(const mesh_zip *zip, uint64_t start, const char s
     return memcmp(record, signature, 4) == 0 ? MESH_OK : refuse(zip, "its zip directory points at no record");
 }
 
-static mesh_status find_directory_in(const mesh_zip *zip, const unsigned char *tail, size_t length,
+static mesh_status find_directory_in(const mesh_archive *zip, const unsigned char *tail, size_t length,
                                      mesh_file_range *directory) {
     size_t after = length;
     while (after >= END_BYTES && memcmp(tail + after - END_BYTES, "PK\x05\x06", 4) != 0) {
@@ -64,7 +64,7 @@ static mesh_status find_directory_in(const mesh_zip *zip, const unsigned char *t
     return MESH_OK;
 }
 
-static mesh_status find_directory(const mesh_zip *zip, mesh_file_range *directory) {
+static mesh_status find_directory(const mesh_archive *zip, mesh_file_range *directory) {
     const uint64_t size = mesh_file_size(zip->file);
     const size_t longest = LOCATOR_BYTES + END_BYTES + MAX_COMMENT_BYTES;
     const size_t length = size < longest ? size : longest;
@@ -94,7 +94,7 @@ static void widen_numbers(const unsigned char *extra, size_t length, uint64_t nu
 }
 
 /* Returns the entry's length, or 0 if the bytes do not start with a whole entry. */
-static size_t read_entry(const unsigned char *entry, size_t available, mesh_zip_member *member) {
+static size_t read_entry(const unsigned char *entry, size_t available, mesh_archive_member *member) {
     if (available < ENTRY_BYTES || memcmp(entry, "PK\x01\x02", 4) != 0) {
         return 0;
     }
@@ -110,18 +110,20 @@ static size_t read_entry(const unsigned char *entry, size_t available, mesh_zip_
     const char *name = (const char *)entry + ENTRY_BYTES;
     const char *slash = memchr(name, '/', name_length);
     const size_t skipped = slash != NULL ? (size_t)(slash - name) + 1 : 0;
-    *member = (mesh_zip_member){.name = {name + skipped, name_length - skipped},
-                                .is_plain = !(entry[8] & ENCRYPTED) && mesh_little_endian(entry + 10, 2) == 0,
-                                .length = numbers[0],
-                                .header_start = numbers[2]};
+    *member =
+        (mesh_archive_member){.name = {name + skipped, name_length - skipped},
+                              .is_plain = !(entry[8] & ENCRYPTED) && mesh_little_endian(entry + 10, 2) == 0,
+                              .length = numbers[0],
+                              .header_start = numbers[2]};
     return length;
 }
 
 static int compare_members(const void *left, const void *right) {
-    return mesh_span_compare(((const mesh_zip_member *)left)->name, ((const mesh_zip_member *)right)->name);
+    return mesh_span_compare(((const mesh_archive_member *)left)->name,
+                             ((const mesh_archive_member *)right)->name);
 }
 
-static mesh_status list_members(mesh_zip *zip) {
+static mesh_status list_members(mesh_archive *zip) {
     for (size_t at = 0; at < zip->directory_bytes; zip->count++) {
         const size_t length =
             read_entry(zip->directory + at, zip->directory_bytes - at, &zip->members[zip->count]);
@@ -139,7 +141,7 @@ static mesh_status list_members(mesh_zip *zip) {
     return MESH_OK;
 }
 
-mesh_status mesh_zip_open(const mesh_file *file, mesh_zip *zip) {
+mesh_status mesh_archive_open(const mesh_file *file, mesh_archive *zip) {
     zip->file = file;
     mesh_file_range directory;
     MESH_TRY(find_directory(zip, &directory));
@@ -160,23 +162,23 @@ mesh_status mesh_zip_open(const mesh_file *file, mesh_zip *zip) {
     return list_members(zip);
 }
 
-void mesh_zip_close(mesh_zip *zip) {
+void mesh_archive_close(mesh_archive *zip) {
     free(zip->directory);
     free(zip->members);
 }
 
-static const mesh_zip_member *find_member(const mesh_zip *zip, const char *name) {
-    const mesh_zip_member wanted = {.name = {name, strlen(name)}};
+static const mesh_archive_member *find_member(const mesh_archive *zip, const char *name) {
+    const mesh_archive_member wanted = {.name = {name, strlen(name)}};
     return bsearch(&wanted, zip->members, zip->count, sizeof wanted, compare_members);
 }
 
-bool mesh_zip_has(const mesh_zip *zip, const char *name) {
+bool mesh_archive_has(const mesh_archive *zip, const char *name) {
     return find_member(zip, name) != NULL;
 }
 
-mesh_status mesh_zip_locate(const mesh_zip *zip, const char *name, mesh_file_range *range) {
+mesh_status mesh_archive_locate(const mesh_archive *zip, const char *name, mesh_file_range *range) {
     const char *path = mesh_file_path(zip->file);
-    const mesh_zip_member *member = find_member(zip, name);
+    const mesh_archive_member *member = find_member(zip, name);
     if (member == NULL) {
         return MESH_FAIL(MESH_ERROR_FORMAT, "%s is a zip file without %s, so torch.save did not write it",
                          path, name);

@@ -12,13 +12,13 @@ enum {
 };
 
 /* Start from {0}. */
-typedef struct mesh_zip {
+typedef struct mesh_archive {
     const mesh_file *file;
     unsigned char *directory;
     size_t directory_bytes;
-    struct mesh_zip_member *members; /* sorted by name */
+    struct mesh_archive_member *members; /* sorted by name */
     size_t count;
-} mesh_zip;
+} mesh_archive;
 
 typedef struct mesh_file_range {
     uint64_t start;
@@ -26,13 +26,13 @@ typedef struct mesh_file_range {
 } mesh_file_range;
 
 /* Close it even if this fails. */
-mesh_status mesh_zip_open(const mesh_file *file, mesh_zip *zip);
-void mesh_zip_close(mesh_zip *zip);
+mesh_status mesh_archive_open(const mesh_file *file, mesh_archive *zip);
+void mesh_archive_close(mesh_archive *zip);
 
 /* Names leave out the top folder, which torch.save names after the file. */
-bool mesh_zip_has(const mesh_zip *zip, const char *name);
+bool mesh_archive_has(const mesh_archive *zip, const char *name);
 
 /* On success the range lies within the file. */
-mesh_status mesh_zip_locate(const mesh_zip *zip, const char *name, mesh_file_range *range);
+mesh_status mesh_archive_locate(const mesh_archive *zip, const char *name, mesh_file_range *range);
 
 #endif
