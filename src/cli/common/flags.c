@@ -22,9 +22,24 @@ void cli_add_flags(cli_command *command, const char *heading, const cli_flag *fl
     }
 }
 
-static void describe_flag(mesh_buffer *out, const char *name, const char *value, const char *help) {
+void cli_remove_flag(cli_command *command, const char *name) {
+    size_t kept = 0;
+    for (size_t i = 0; i < command->flag_count; i++) {
+        if (strcmp(command->flags[i].name, name) != 0) {
+            command->flags[kept++] = command->flags[i];
+        }
+    }
+    command->flag_count = kept;
+}
+
+static void describe_flag(mesh_buffer *out, char letter, const char *name, const char *value,
+                          const char *help) {
     const size_t start = out->bytes.length;
-    mesh_print(out, "  %s%s%s", name, value != NULL ? " " : "", value != NULL ? value : "");
+    mesh_print(out, "  ");
+    if (letter != '\0') {
+        mesh_print(out, "-%c, ", letter);
+    }
+    mesh_print(out, "%s%s%s", name, value != NULL ? " " : "", value != NULL ? value : "");
     int column = (int)(out->bytes.length - start);
     for (const char *word = help; *word != '\0'; word += strspn(word, " ")) {
         const int length = (int)strcspn(word, " ");
@@ -47,11 +62,11 @@ static void describe_command(mesh_buffer *out, const cli_command *command) {
         if (flag->heading != NULL) {
             mesh_print(out, "\n%s:\n", flag->heading);
         }
-        describe_flag(out, flag->name, flag->value, flag->help);
+        describe_flag(out, flag->letter, flag->name, flag->value, flag->help);
     }
     mesh_print(out, "\n");
-    describe_flag(out, "-h, --help", NULL, "show this help");
-    describe_flag(out, "--version", NULL, "show the release");
+    describe_flag(out, 'h', "--help", NULL, "show this help");
+    describe_flag(out, '\0', "--version", NULL, "show the release");
     if (command->epilogue != NULL) {
         mesh_print(out, "\n%s\n", command->epilogue);
     }
@@ -169,6 +184,27 @@ static mesh_status find_flag(const cli_command *command, const char *name, const
     return MESH_FAIL(MESH_ERROR_ARGUMENT, "unknown flag %s; --help lists the flags", name);
 }
 
+static const cli_flag *find_letter(const cli_command *command, char letter) {
+    for (size_t i = 0; i < command->flag_count; i++) {
+        if (command->flags[i].letter == letter) {
+            return &command->flags[i];
+        }
+    }
+    return NULL;
+}
+
+/* Sets the switches of an argument such as -dk. Returns false if it is none such. */
+static bool parse_letters(const cli_command *command, const char *argument) {
+    for (const char *letter = argument + 1; *letter != '\0'; letter++) {
+        const cli_flag *flag = find_letter(command, *letter);
+        if (flag == NULL) {
+            return false;
+        }
+        *flag->on = true;
+    }
+    return true;
+}
+
 /* Reads the flag at argv[*index], and moves the index to its last argument. */
 static mesh_status parse_flag(const cli_command *command, int argc, char **argv, int *index) {
     const char *argument = argv[*index];
@@ -209,7 +245,10 @@ mesh_status cli_parse(cli_command *command, int argc, char **argv) {
     bool flags_ended = false;
     for (int i = 1; i < argc; i++) {
         const char *argument = argv[i];
-        if (flags_ended || argument[0] != '-' || argument[1] == '\0') {
+        const bool is_operand = flags_ended || argument[0] != '-' || argument[1] == '\0';
+        if (is_operand && command->gathers_operands) {
+            argv[++command->gathered] = argv[i];
+        } else if (is_operand) {
             if (command->operands.count >= smaller(command->max_operands, CLI_MAX_TEXTS)) {
                 return refuse_operand(command, argument);
             }
@@ -220,7 +259,7 @@ mesh_status cli_parse(cli_command *command, int argc, char **argv) {
             return answer(command, false);
         } else if (strcmp(argument, "--version") == 0) {
             return answer(command, true);
-        } else {
+        } else if (!parse_letters(command, argument)) {
             MESH_TRY(parse_flag(command, argc, argv, &i));
         }
     }

@@ -44,6 +44,7 @@ typedef struct cli_flag {
     double lowest; /* the range of `integer` or `number` */
     double highest;
     bool *given; /* optional: set if the flag is used */
+    char letter; /* optional, for a switch: 'k' makes -k mean it too, alone or as in -dk */
 
     const char *heading; /* set by cli_add_flags */
 } cli_flag;
@@ -53,15 +54,20 @@ typedef struct cli_command {
     const char *epilogue;     /* its end; may be NULL */
     size_t max_operands;      /* arguments that are not flags, up to CLI_MAX_TEXTS */
     const char *operand_flag; /* what a stray argument was probably meant for; may be NULL */
+    bool gathers_operands;    /* takes any number, and moves them to argv[1] onwards instead */
     cli_flag flags[CLI_MAX_FLAGS];
     size_t flag_count;
 
     cli_texts operands;
+    size_t gathered;
     bool answered; /* --help or --version has been printed, and the program should end */
 } cli_command;
 
 /* Copies the flags. With a NULL heading they join the section before. */
 void cli_add_flags(cli_command *command, const char *heading, const cli_flag *flags, size_t count);
+
+/* Takes out a shared flag that does not apply. It must not be the first of its section. */
+void cli_remove_flag(cli_command *command, const char *name);
 
 /* Parses argv[1] onwards. Takes "--flag value" and "--flag=value"; after "--", all are operands. */
 mesh_status cli_parse(cli_command *command, int argc, char **argv);

@@ -23,6 +23,7 @@ struct cli_file {
     int descriptor;
     char *path;
     char *temporary; /* NULL if `path` is written directly, and once committed */
+    const struct stat *original;
 };
 
 static mesh_status write_failure(const char *name, int error) {
@@ -129,7 +130,7 @@ mesh_status cli_check_output(void) {
 
 static mesh_status open_file(cli_file *file, const char *path) {
     struct stat existing;
-    const bool exists = stat(path, &existing) == 0;
+    const bool exists = file->original == NULL && stat(path, &existing) == 0;
     const bool direct = exists && !S_ISREG(existing.st_mode);
     /* The file behind a symbolic link is replaced, and not the link. */
     char *resolved = exists && !direct ? realpath(path, NULL) : NULL;
@@ -150,7 +151,7 @@ static mesh_status open_file(cli_file *file, const char *path) {
     if (file->descriptor < 0) {
         return write_failure(path, errno);
     }
-    if (!direct) {
+    if (!direct && file->original == NULL) {
         const mode_t mask = umask(0);
         umask(mask);
         fchmod(file->descriptor, exists ? existing.st_mode & 0777 : 0666 & ~mask);
@@ -159,11 +160,15 @@ static mesh_status open_file(cli_file *file, const char *path) {
 }
 
 mesh_status cli_file_create(const char *path, cli_file **file) {
+    return cli_file_create_like(path, NULL, file);
+}
+
+mesh_status cli_file_create_like(const char *path, const struct stat *original, cli_file **file) {
     *file = mesh_allocate(1, sizeof **file);
     if (*file == NULL) {
         return MESH_ERROR_MEMORY;
     }
-    (*file)->descriptor = -1;
+    **file = (cli_file){.descriptor = -1, .original = original};
     const mesh_status status = open_file(*file, path);
     if (status != MESH_OK) {
         cli_file_close(*file);
@@ -182,7 +187,18 @@ static void forget_temporary(cli_file *file) {
     file->temporary = NULL;
 }
 
+/* As far as the user and the file system may. Another group gets none of the original group's rights. */
+static void copy_attributes(int descriptor, const struct stat *original) {
+    const bool same_group = fchown(descriptor, original->st_uid, original->st_gid) == 0 ||
+                            fchown(descriptor, (uid_t)-1, original->st_gid) == 0;
+    fchmod(descriptor, original->st_mode & (same_group ? 0777 : 0707));
+    futimens(descriptor, (struct timespec[]){original->st_atim, original->st_mtim});
+}
+
 mesh_status cli_file_commit(cli_file *file) {
+    if (file->original != NULL) {
+        copy_attributes(file->descriptor, file->original);
+    }
     if (file->temporary != NULL &&
         (fsync(file->descriptor) != 0 || rename(file->temporary, file->path) != 0)) {
         return write_failure(file->path, errno);

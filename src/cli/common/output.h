@@ -2,6 +2,8 @@
 #ifndef MESH_CLI_OUTPUT_H
 #define MESH_CLI_OUTPUT_H
 
+#include <sys/stat.h>
+
 #include "base/buffer.h"
 
 /* Writes to standard output. If that is a file with no room for all the bytes, none is written. */
@@ -20,6 +22,10 @@ mesh_status cli_check_output(void);
 typedef struct cli_file cli_file;
 
 mesh_status cli_file_create(const char *path, cli_file **file);
+
+/* Gets the owner, permissions and times of `original`, and replaces whatever has the name, even a link. */
+mesh_status cli_file_create_like(const char *path, const struct stat *original, cli_file **file);
+
 mesh_status cli_file_write(cli_file *file, const void *bytes, size_t length);
 mesh_status cli_file_commit(cli_file *file);
 

@@ -17,9 +17,14 @@ enum {
 
 static const char *program_name = "mesh";
 static const char *_Atomic unfinished[UNFINISHED_CAPACITY];
+static const char *_Atomic last_words;
 static bool progress_wanted;
-static bool progress_shown;
+static atomic_bool progress_shown;
 static double progress_due;
+
+static void say_in_handler(const char *text) {
+    (void)!write(STDERR_FILENO, text, strlen(text));
+}
 
 static void end_by_signal(int number) {
     for (size_t i = 0; i < UNFINISHED_CAPACITY; i++) {
@@ -27,6 +32,10 @@ static void end_by_signal(int number) {
         if (path != NULL) {
             unlink(path);
         }
+    }
+    if (last_words != NULL) {
+        say_in_handler(progress_shown ? "\r\033[K" : "");
+        say_in_handler(last_words);
     }
     signal(number, SIG_DFL);
     raise(number);
@@ -163,4 +172,8 @@ void cli_remove_on_signal(const char *path) {
 
 void cli_keep_on_signal(const char *path) {
     replace_unfinished(path, NULL);
+}
+
+void cli_say_on_signal(const char *line) {
+    last_words = line;
 }

@@ -44,4 +44,7 @@ void cli_progress_erase(void);
 void cli_remove_on_signal(const char *path);
 void cli_keep_on_signal(const char *path);
 
+/* Has a fatal signal print this line, which is not copied. */
+void cli_say_on_signal(const char *line);
+
 #endif
