@@ -15,6 +15,7 @@
 #include "task.h"
 #include "tokenizer.h"
 #include "trace.h"
+#include "zip.h"
 
 #ifdef __cplusplus
 extern "C" {

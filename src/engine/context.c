@@ -180,6 +180,15 @@ const mesh_model *mesh_context_model(const mesh_context *context) {
     return context->model;
 }
 
+mesh_status mesh_context_model_identity(mesh_context *context, char identity[33]) {
+    if (context->identity[0] == '\0') {
+        MESH_TRY(mesh_model_identity(context->model, identity));
+        memcpy(context->identity, identity, sizeof context->identity);
+    }
+    memcpy(identity, context->identity, sizeof context->identity);
+    return MESH_OK;
+}
+
 const mesh_config *mesh_model_config(const mesh_model *model) {
     return &model->backend->config;
 }

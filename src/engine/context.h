@@ -116,6 +116,7 @@ struct mesh_context {
     mesh_taps taps;                /* of the latest batch, if that is stepwise */
     float *tapped_rows;            /* one span of any operation's result; made for the first watch or edit */
     mesh_sequence *unedited_start; /* see unedited.c; made for the first edit */
+    char identity[33];             /* the model's; empty until it is first needed */
     uint64_t caller_float_mode;
     atomic_bool interrupted;
 };

@@ -14,6 +14,12 @@ const mesh_class_head *mesh_model_class_head(const mesh_model *model);
 /* Gives the observer of the sequence's running request a `user` other than the request's own. */
 void mesh_sequence_set_observer_user(mesh_sequence *sequence, void *user);
 
+/* As mesh_model_identity, but only a context's first call reads the files. */
+mesh_status mesh_context_model_identity(mesh_context *context, char identity[33]);
+
+/* Keeps mesh_poll from returning a new sequence. */
+void mesh_sequence_hide(mesh_sequence *sequence);
+
 /* Has the request that was just submitted write the interval of each token that it scores or generates, at
  * that token's index in its result. It must be greedy, and generates the token at `point` instead: see
  * mesh_logit_request. */

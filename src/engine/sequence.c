@@ -156,6 +156,10 @@ void mesh_sequence_set_observer_user(mesh_sequence *sequence, void *user) {
     sequence->submission->watching.user = user;
 }
 
+void mesh_sequence_hide(mesh_sequence *sequence) {
+    sequence->polled = false;
+}
+
 void mesh_sequence_find_intervals(mesh_sequence *sequence, uint32_t point, mesh_interval *intervals) {
     sequence->submission->point = point;
     sequence->submission->intervals = intervals;

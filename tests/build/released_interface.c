@@ -410,6 +410,20 @@ FUNCTION(mesh_record_free, void (*)(mesh_record *));
 FUNCTION(mesh_task_replay,
          mesh_status (*)(mesh_context *, const mesh_record *, const char *, void *, mesh_task **));
 
+VALUE(MESH_ZIP_COMPRESS, 0);
+VALUE(MESH_ZIP_DECOMPRESS, 1);
+FIELD(mesh_zip_state, output, 0, const char *);
+FIELD(mesh_zip_state, output_length, 8, size_t);
+FIELD(mesh_zip_state, wants_input, 16, bool);
+FIELD(mesh_zip_state, finished, 17, bool);
+FIELD(mesh_zip_state, input_done, 24, uint64_t);
+FIELD(mesh_zip_state, tokens, 32, uint64_t);
+VALUE(sizeof(mesh_zip_state), 40);
+FUNCTION(mesh_zip_open, mesh_status (*)(mesh_context *, mesh_zip_direction, mesh_zip **));
+FUNCTION(mesh_zip_feed, mesh_status (*)(mesh_zip *, const void *, size_t, bool));
+FUNCTION(mesh_zip_advance, mesh_status (*)(mesh_zip *, const mesh_zip_state **));
+FUNCTION(mesh_zip_close, void (*)(mesh_zip *));
+
 int main(void) {
     return 0;
 }

@@ -58,6 +58,7 @@ START_TEST(calls_that_accept_null_do_nothing) {
     mesh_task_free(NULL);
     mesh_samples_free(NULL);
     mesh_record_free(NULL);
+    mesh_zip_close(NULL);
     ck_assert_str_eq(mesh_last_error(), "context is NULL");
 }
 END_TEST
@@ -263,6 +264,27 @@ START_TEST(records) {
 }
 END_TEST
 
+START_TEST(compression) {
+    const mesh_model_options options = {.size = sizeof options, .precision = "i8"};
+    mesh_model *i8_model = open_model(folder, &options);
+    mesh_context *i8_context = open_context(i8_model, (mesh_context_options){.threads = 1});
+    mesh_zip *zip = NULL;
+    const mesh_zip_state *state = NULL;
+    ASSERT_REFUSED(mesh_zip_open(NULL, MESH_ZIP_COMPRESS, &zip));
+    ASSERT_REFUSED(mesh_zip_open(i8_context, MESH_ZIP_COMPRESS, NULL));
+    ASSERT_OK(mesh_zip_open(i8_context, MESH_ZIP_COMPRESS, &zip));
+    ASSERT_REFUSED(mesh_zip_feed(NULL, "a", 1, true));
+    ASSERT_REFUSED(mesh_zip_feed(zip, NULL, 1, true));
+    ASSERT_OK(mesh_zip_feed(zip, NULL, 0, true));
+    ASSERT_REFUSED(mesh_zip_advance(NULL, &state));
+    ASSERT_REFUSED(mesh_zip_advance(zip, NULL));
+    ASSERT_OK(mesh_zip_advance(zip, &state));
+    mesh_zip_close(zip);
+    mesh_context_close(i8_context);
+    mesh_model_close(i8_model);
+}
+END_TEST
+
 int main(int argc, char **argv) {
     Suite *suite = suite_create("null");
     TCase *cases = tcase_create("arguments");
@@ -278,6 +300,7 @@ int main(int argc, char **argv) {
     tcase_add_test(cases, inspecting);
     tcase_add_test(cases, samples);
     tcase_add_test(cases, records);
+    tcase_add_test(cases, compression);
     suite_add_tcase(suite, cases);
     return run_on_subject(argc, argv, suite);
 }
