@@ -17,6 +17,6 @@ endif
 
 native_sources = files('native/batches.c', 'native/evaluate.c', 'native/handles.c', 'native/inspection.c',
   'native/model.c', 'native/module.c', 'native/prompts.c', 'native/runner.c', 'native/steering.c',
-  'native/survey.c', 'native/tokenizer.c', 'native/turns.c')
+  'native/survey.c', 'native/tokenizer.c', 'native/turns.c', 'native/zip.c')
 fetch_source = files('native/fetch.c')
 subdir('meshlm')

@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NoReturn, TypeAlias, overload
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 from . import _native
 from ._arguments import Floats, Name, Text, choice, flag, float_array, integer, limit
 from ._classification import Classification, classification_of, classify_requests
+from ._compression import Data, Source, chunks_of_data, chunks_of_source, zip_stream
 from ._download import fetch
 from ._edits import Edit
 from ._engine import Engine, Kind, ModelInfo, item_requests, items_of
@@ -89,6 +90,22 @@ class Model:
         engine = Engine(model, os.fsencode(name), context_options)
         self._open_engine: Engine | None = engine
         self._info = engine.info
+        self._i8_copy: Model | None = None
+        self._open_i8_copy = functools.partial(
+            Model,
+            os.path.abspath(engine.info.folder),
+            backend=backend if engine.info.exact else None,
+            device=device,
+            precision="i8",
+            draft="none",
+            threads=threads,
+            isa=isa,
+            offload=offload,
+            portable_gpu=portable_gpu,
+            cache_mb=cache_mb,
+            batch_size=batch_size,
+            batch_tokens=batch_tokens,
+        )
 
     @property
     def _engine(self) -> Engine:
@@ -343,9 +360,32 @@ class Model:
         warn_of_prompt(prompt)
         return np.frombuffer(_native.evaluate(engine.runner(), prompt, hidden), np.float32)
 
+    def compress(self, data: Data) -> bytes:
+        """What mesh-zip makes of any bytes. Unless the model is `i8`, this loads an `i8` copy, once."""
+        return b"".join(zip_stream(self._i8_engine(), chunks_of_data("data", data), decompress=False))
+
+    def decompress(self, data: Data) -> bytes:
+        """Undoes `compress`. Raises ValueError if the data is damaged, cut short or another model's."""
+        return b"".join(zip_stream(self._i8_engine(), chunks_of_data("data", data), decompress=True))
+
+    def compress_stream(self, source: Source) -> Iterator[bytes]:
+        """Like `compress`, in flat memory: reads a binary file or an iterable of bytes, and gives parts."""
+        return zip_stream(self._i8_engine(), chunks_of_source(source), decompress=False)
+
+    def decompress_stream(self, source: Source) -> Iterator[bytes]:
+        """Like `decompress`, in flat memory. Each part has passed its checksum."""
+        return zip_stream(self._i8_engine(), chunks_of_source(source), decompress=True)
+
+    def _i8_engine(self) -> Engine:
+        engine = self._engine
+        if engine.info.precision == "i8":
+            return engine
+        self._i8_copy = copy = self._i8_copy or self._open_i8_copy()
+        return copy._engine
+
     def close(self) -> None:
         """Frees the model, as soon as no call, stream or tokenizer uses it. Dropping it does the same."""
-        self._open_engine = None
+        self._open_engine = self._i8_copy = None
 
     def __enter__(self) -> Model:
         return self

@@ -5,6 +5,7 @@ TokenizerHandle = NewType("TokenizerHandle", object)
 PromptHandle = NewType("PromptHandle", object)
 RunnerHandle = NewType("RunnerHandle", object)
 BatchHandle = NewType("BatchHandle", object)
+ZipHandle = NewType("ZipHandle", object)
 
 VERSION: str
 MAX_TOP: int
@@ -84,3 +85,7 @@ def point_name(point: int, /) -> str:
     """Empty past the last point."""
 
 def unembed(runner: RunnerHandle, states: bytes, /) -> bytearray: ...
+def open_zip(runner: RunnerHandle, decompress: bool, /) -> ZipHandle: ...
+def feed_zip(stream: ZipHandle, data: bytes, last: bool, /) -> None: ...
+def advance_zip(stream: ZipHandle, /) -> tuple[bytes, bool, bool]:
+    """Works for a moment. Gives the output, and whether the stream wants input, and has finished."""

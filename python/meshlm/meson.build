@@ -7,9 +7,9 @@ python_package += shared_module('_native', native_sources, name_prefix: '', name
   kwargs: installed)
 python_package += executable('_fetch', fetch_source, dependencies: hub_dep, kwargs: installed)
 
-foreach name : ['__init__.py', '_arguments.py', '_classification.py', '_download.py', '_edits.py', '_engine.py',
-    '_generation.py', '_inspection.py', '_model.py', '_native.pyi', '_record.py', '_scoring.py', '_steering.py',
-    '_tokenizer.py', '_warnings.py', 'py.typed']
+foreach name : ['__init__.py', '_arguments.py', '_classification.py', '_compression.py', '_download.py', '_edits.py',
+    '_engine.py', '_generation.py', '_inspection.py', '_model.py', '_native.pyi', '_record.py', '_scoring.py',
+    '_steering.py', '_tokenizer.py', '_warnings.py', 'py.typed']
   if wheel
     installation.install_sources(name, subdir: 'meshlm')
   else

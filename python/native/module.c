@@ -70,6 +70,7 @@ PyMODINIT_FUNC PyInit__native(void) {
         PyModule_AddFunctions(module, evaluation_functions) < 0 ||
         PyModule_AddFunctions(module, inspection_functions) < 0 ||
         PyModule_AddFunctions(module, survey_functions) < 0 ||
+        PyModule_AddFunctions(module, zip_functions) < 0 ||
         PyModule_AddStringConstant(module, "VERSION", mesh_version()) < 0 ||
         PyModule_AddIntConstant(module, "MAX_TOP", MESH_MAX_TOP) < 0 ||
         PyModule_AddIntConstant(module, "MAX_BEAMS", MESH_MAX_BEAMS) < 0) {

@@ -67,6 +67,6 @@ PyObject *batch_new(PyObject *parent, bool streams);
 void without_gil(void (*call)(batch *), batch *work);
 
 extern PyMethodDef model_functions[], tokenizer_functions[], prompt_functions[], batch_functions[],
-    evaluation_functions[], inspection_functions[], survey_functions[];
+    evaluation_functions[], inspection_functions[], survey_functions[], zip_functions[];
 
 #endif

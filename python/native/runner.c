@@ -143,6 +143,21 @@ static void hand_out_updates(mesh_context *context) {
     }
 }
 
+mesh_status runner_advance_zip(runner *shared, mesh_zip *zip, const mesh_zip_state **state) {
+    const double deadline = seconds() + SLICE_SECONDS;
+    mesh_status status = MESH_OK;
+    do {
+        turns_take(&shared->lock);
+        status = mesh_zip_advance(zip, state);
+        if (status == MESH_OK) {
+            hand_out_updates(shared->context);
+        }
+        turns_give(&shared->lock);
+    } while (status == MESH_OK && (*state)->output_length == 0 && !(*state)->wants_input &&
+             !(*state)->finished && seconds() < deadline);
+    return status;
+}
+
 /* A thread steps only if no other has since it asked for its turn. So a round of turns costs one step,
  * however many threads there are, and that is the longest that a newcomer waits. */
 static void step_until_update(batch *work, unsigned steps_seen) {

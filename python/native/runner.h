@@ -92,6 +92,10 @@ mesh_status runner_open(runner *shared, const mesh_model *model, const mesh_cont
 /* mesh_unembed, between two steps. Call it without the GIL. */
 mesh_status runner_unembed(runner *shared, const float *states, size_t count, float *logits);
 
+/* mesh_zip_advance, until there is something for the caller to do, or it is time to look for signals. Call it
+ * without the GIL. */
+mesh_status runner_advance_zip(runner *shared, mesh_zip *zip, const mesh_zip_state **state);
+
 /* With a default request. It takes the prompt, and returns NULL if there is no memory. */
 order *order_new(order_kind kind, mesh_prompt *prompt, size_t part_count);
 

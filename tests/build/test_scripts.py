@@ -16,10 +16,11 @@ option('cuda', type: 'feature')
 option('tests', type: 'feature')
 option('test_python', type: 'string')
 """
+PROGRAMS = ("mesh-gen", "mesh-diff", "mesh-score", "mesh-model", "mesh-bench", "mesh-zip")
 PROJECT = "project('stand-in', 'c')\ntest('passes', find_program('true'))\n" + "".join(
     f"custom_target(input: 'program', output: '{name}', command: ['cp', '@INPUT@', '@OUTPUT@'],\n"
     "  build_by_default: true)\n"
-    for name in ("mesh-gen", "mesh-diff", "mesh-score", "mesh-model", "mesh-bench", "example-generate")
+    for name in (*PROGRAMS, "example-generate")
 )
 
 

@@ -12,7 +12,7 @@ pytest_files += ['cli/test_gen.py', 'cli/test_gen_batch.py', 'cli/test_diff.py',
   'cli/test_cli_gpt2.py', 'cli/test_score_threads.py', 'cli/test_score_resuming.py',
   'cli/test_special_tokens.py', 'cli/test_warnings.py', 'cli/test_replay_scores.py', 'cli/test_score_tables.py',
   'cli/test_reading_guide.py']
-pytest_files += 'cli/test_classify.py'
+pytest_files += ['cli/test_classify.py', 'cli/test_zip.py']
 threaded_pytest_files += {'cli/test_score_threads.py': [programs, make_model]}
 
 test('cli text', executable('test-cli-text', 'test_cli_text.c', dependencies: [cli_common_dep, support_dep]),

@@ -3,6 +3,7 @@ pytest_files += ['python/test_package.py', 'python/test_processes.py', 'python/t
   'python/test_provenance.py', 'python/test_inspection.py', 'python/test_inspection_definitions.py',
   'python/test_inspection_live.py', 'python/test_classification.py', 'python/test_tokenizer_kinds.py',
   'python/test_steering.py', 'python/test_steering_definitions.py', 'python/test_steering_live.py']
+pytest_files += ['python/test_compression.py', 'python/test_zip_format.py']
 pytest_depends += python_package
 
 # Python is not built with the sanitizers, so it must load their runtime first. conftest.py sees to that.

@@ -93,3 +93,11 @@ def test_pytorch_works_on_the_same_gpu_between_the_pieces_of_a_stream(gpu, model
     products = [ones @ ones for _ in stream]
     assert {product.mean().item() for product in products} == {1024}
     assert stream.result.digest == model.generate("the dog", **SETTINGS).digest
+
+
+def test_each_side_decompresses_what_the_other_compressed(gpu, model):
+    text = "".join(PROMPTS).encode() * 60
+    packed = gpu.compress(text)
+    assert packed == model.compress(text)
+    assert len(packed) < len(text)
+    assert gpu.decompress(packed) == model.decompress(packed) == text

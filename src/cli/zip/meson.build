@@ -1,0 +1,1 @@
+program_sources += {'mesh-zip': files('files.c', 'main.c', 'transfer.c')}
