@@ -1,6 +1,5 @@
 /* Fails each allocation and each new thread in turn. The sanitizer build finds what that leaks. */
 #include "base/error.h"
-#include "engine/engine.h"
 #include "subject.h"
 #include "support/faults.h"
 
@@ -110,7 +109,8 @@ static bool allow_all(void *user, const int32_t *generated, size_t count, uint8_
 }
 
 /* Generates with every list of steering, records that, and replays the record. */
-static mesh_status steer_and_replay(mesh_context *context, mesh_task *tasks[2], mesh_record **record) {
+static mesh_status steer_and_replay(mesh_context *context, const mesh_prompt *prompt, mesh_task *tasks[2],
+                                    mesh_record **record) {
     static const char identity[] = "0123456789abcdef0123456789abcdef";
     static const char *const texts[] = {"abc", "abd", "dd"};
     const mesh_logit_bias bias = {1, 2};
@@ -125,16 +125,11 @@ static mesh_status steer_and_replay(mesh_context *context, mesh_task *tasks[2], 
     request.choice_count = 3;
     request.allowed_tokens = allow_all;
     request.beams = 2;
-    const mesh_prompt_options options = {.size = sizeof options, .tokens = prompt_b(), .token_count = 3};
-    mesh_prompt *prompt = NULL;
-    MESH_TRY(mesh_prompt_create(mesh_context_model(context), &options, &prompt));
-    const char *json = NULL;
-    mesh_status status = mesh_task_generate(context, prompt, &request, &tasks[0]);
+    MESH_TRY(mesh_task_generate(context, prompt, &request, &tasks[0]));
     run_until_idle(context);
-    status = status == MESH_OK ? mesh_task_update(tasks[0])->status : status;
-    status = status == MESH_OK ? mesh_task_record(tasks[0], "tiny", identity, &json) : status;
-    mesh_prompt_free(prompt);
-    MESH_TRY(status);
+    MESH_TRY(mesh_task_update(tasks[0])->status);
+    const char *json = NULL;
+    MESH_TRY(mesh_task_record(tasks[0], "tiny", identity, &json));
     MESH_TRY(mesh_record_parse(json, strlen(json), record));
     MESH_TRY(mesh_task_replay(context, *record, identity, NULL, &tasks[1]));
     run_until_idle(context);
@@ -144,12 +139,15 @@ static mesh_status steer_and_replay(mesh_context *context, mesh_task *tasks[2], 
 START_TEST(each_failure_in_steering_is_an_error) {
     mesh_model *model = open_model(seeded_model_with_words("tiny"), NULL);
     mesh_context *context = open_context(model, (mesh_context_options){.threads = 1});
+    const mesh_prompt_options options = {.size = sizeof options, .tokens = prompt_b(), .token_count = 3};
+    mesh_prompt *prompt = NULL;
+    ASSERT_OK(mesh_prompt_create(model, &options, &prompt));
     int errors = 0;
     for (long successes = 0, failed = true; failed; successes++) {
         mesh_task *tasks[2] = {NULL, NULL};
         mesh_record *record = NULL;
         faults_arm(successes, false);
-        const mesh_status status = steer_and_replay(context, tasks, &record);
+        const mesh_status status = steer_and_replay(context, prompt, tasks, &record);
         failed = faults_disarm();
         ck_assert_msg(status == MESH_OK ? mesh_task_update(tasks[1])->verdict == MESH_VERDICT_SAME
                                         : failed && status == MESH_ERROR_MEMORY,
@@ -161,6 +159,7 @@ START_TEST(each_failure_in_steering_is_an_error) {
         ck_assert_uint_eq(mesh_context_describe(context)->pages_in_use, 0);
     }
     ck_assert_int_gt(errors, 50);
+    mesh_prompt_free(prompt);
     mesh_context_close(context);
     mesh_model_close(model);
 }

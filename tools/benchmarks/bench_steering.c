@@ -57,7 +57,7 @@ static void make_lists(bench *b) {
 
 /* The time is that of the whole request, with checking and tokenizing its settings. */
 static mesh_status time_run(bench *b, kind which, double *seconds) {
-    static const int32_t prompt[PROMPT_TOKENS] = {1, 2, 3};
+    static const int32_t prompt[PROMPT_TOKENS] = {464, 717, 286}; /* in GPT-2, "The first of" */
     mesh_request request;
     mesh_request_init(&request, sizeof request);
     request.tokens = prompt;
