@@ -11,9 +11,8 @@ static int largest(const float *values, int count) {
 
 void mesh_ref_adjust(const mesh_batch *batch, const mesh_logit_request *request, const float *logits,
                      int count, float top, float log_total, float *scores) {
-    const mesh_adjuster adjuster = {
-        request->adjustment_count > 0 ? batch->adjustments + request->first_adjustment : NULL,
-        request->adjustment_count, batch->rows[request->row].token, &request->sampling, request->restricts};
+    const mesh_adjuster adjuster = {batch->adjustments + request->first_adjustment, request->adjustment_count,
+                                    batch->rows[request->row].token, &request->sampling, request->restricts};
     for (int token = 0; token < count; token++) {
         scores[token] = adjuster.restricts ? -INFINITY : logits[token] - top - log_total;
     }

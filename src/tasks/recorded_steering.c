@@ -92,14 +92,15 @@ void mesh_record_write_allowed(mesh_buffer *out, const mesh_buffer *answers) {
     mesh_json_close(out, ']');
 }
 
-/* Sets the bytes of those ids below `vocabulary` that the text names. Returns false if it is no such list. */
+/* Sets the bytes of those ids below `vocabulary` that the text names, unless `allowed` is NULL. Returns false
+ * if it is no such list. */
 static bool read_ranges(const char *text, uint8_t *allowed, int vocabulary) {
     static const char digits[] = "0123456789";
     while (text != NULL && strspn(text, digits) > 0) {
         char *end = NULL;
         const long first = strtol(text, &end, 10);
         const long last = end[0] == '-' && strspn(end + 1, digits) > 0 ? strtol(end + 1, &end, 10) : first;
-        for (long token = first; token <= last && token < vocabulary; token++) {
+        for (long token = first; allowed != NULL && token <= last && token < vocabulary; token++) {
             allowed[token] = 1;
         }
         text = end + (*end == ' ');

@@ -176,14 +176,16 @@ static mesh_status set_texts(const mesh_json *value, const char *label, const cl
     return MESH_OK;
 }
 
-static mesh_status set_biases(const mesh_json_object *record, const char *name, cli_list *list) {
+/* From a JSON object of biases, or a JSON list of ids. */
+static mesh_status set_list(const mesh_json_object *record, const char *name, const cli_flag *flag) {
+    cli_list *list = flag->biases != NULL ? flag->biases : flag->ids;
     mesh_logit_bias *biases = NULL;
-    size_t count = 0;
-    mesh_status status = mesh_json_object_biases(record, name, &biases, &count);
-    for (size_t i = 0; status == MESH_OK && i < count; i++) {
-        status = append(list, &biases[i], sizeof *biases);
-    }
-    free(biases);
+    int32_t *ids = NULL;
+    const mesh_status status = flag->biases != NULL
+                                   ? mesh_json_object_biases(record, name, &biases, &list->count)
+                                   : mesh_json_object_ids(record, name, INT32_MAX, &ids, &list->count);
+    list->items = flag->biases != NULL ? (void *)biases : (void *)ids;
+    list->capacity = list->count > 0 ? list->count : 1;
     return status;
 }
 
@@ -198,8 +200,8 @@ mesh_status cli_set_flag_from_field(const mesh_json_object *record, const char *
     if (flag->texts != NULL || flag->phrases != NULL) {
         return set_texts(value, label, flag);
     }
-    if (flag->biases != NULL) {
-        return set_biases(record, name, flag->biases);
+    if (flag->biases != NULL || (flag->ids != NULL && mesh_json_type_of(value) == MESH_JSON_ARRAY)) {
+        return set_list(record, name, flag);
     }
     char *text = mesh_json_object_spelling(record, name);
     const mesh_status status = text != NULL ? cli_set_flag(flag, label, text) : MESH_ERROR_MEMORY;
