@@ -19,6 +19,10 @@ kernel_args = exact_args
 if uses_asan
   kernel_args += '-fno-sanitize=null,object-size,pointer-overflow'
 endif
+# With a fuzzer's instrumentation, each unrolled set of kernels takes minutes to compile.
+if get_option('fuzz')
+  kernel_args += '-DMESH_ROLLED_LOOPS'
+endif
 
 simd_libs = [static_library('mesh_cpu', 'cpu.c', 'i8_append.c', 'i8_linear.c', 'isa.c', 'linear.c', 'tasks.c',
   c_args: exact_args, kwargs: internal)]

@@ -68,7 +68,7 @@ END_TEST
 
 START_TEST(a_released_file_of_several_blocks_is_read_and_written) {
     mesh_buffer data = {0};
-    for (int i = 0; i < 21; i++) {
+    for (int i = 0; i < 23; i++) {
         mesh_append(&data, keeper.data, keeper.length);
         for (int zeros = 0; i == 19 && zeros < PIECE; zeros++) {
             mesh_append(&data, "", 1);
@@ -146,6 +146,17 @@ START_TEST(other_data_is_stored_in_blocks_of_a_mebibyte_without_the_model) {
     ck_assert_uint_eq(packed.length, data.bytes.length + HEADER + 3 * STORED_BLOCK);
     assert_gives(context, MESH_ZIP_DECOMPRESS, packed, 100000, data.bytes);
     ck_assert_uint_eq(mesh_context_describe(context)->rows_computed, 0);
+    free(packed.data);
+    mesh_buffer_free(&data);
+}
+END_TEST
+
+START_TEST(text_between_runs_of_zeros_is_coded) {
+    mesh_buffer data = {0};
+    mesh_append(&data, (const char[100]){0}, 100);
+    mesh_append(&data, keeper.data, keeper.length);
+    const mesh_bytes packed = compress(context, data.bytes);
+    ck_assert_uint_lt(packed.length, keeper.length);
     free(packed.data);
     mesh_buffer_free(&data);
 }
@@ -309,6 +320,7 @@ int main(int argc, char **argv) {
                         argc > 2 ? (int)strtol(argv[2], NULL, 10) : 3);
     tcase_add_test(cases, short_inputs_come_back);
     tcase_add_test(cases, other_data_is_stored_in_blocks_of_a_mebibyte_without_the_model);
+    tcase_add_test(cases, text_between_runs_of_zeros_is_coded);
     tcase_add_test(cases, pieces_are_decompressed_as_a_batch_and_no_more_are_read_than_it_holds);
     tcase_add_loop_test(cases, every_cut_and_every_flipped_bit_is_refused, 0, 2);
     tcase_add_loop_test(cases, the_blocks_before_a_fault_come_out, 0, 5);

@@ -5,7 +5,7 @@
 #include "simd/kernels.h"
 
 #define INLINE static inline __attribute__((always_inline))
-#if defined(MESH_ROLLED_LOOPS) /* for scalar models, which gain nothing by unrolling, and compile slowly */
+#if defined(MESH_ROLLED_LOOPS) /* for scalar models and fuzzers, which would compile slowly */
 #define UNROLLED
 #elif defined(__clang__)
 #define UNROLLED _Pragma("clang loop unroll(full)") /* given a count, it unrolls before it has inlined */

@@ -8,7 +8,7 @@
 
 enum {
     USUAL_TOKENS = MESH_ZIP_MAX_CODED / 4,
-    BYTES_PER_CONTROL = 32 /* text has fewer control bytes than one in so many; random data has one in ten */
+    BYTES_PER_RUN = 32 /* of control bytes, in text; random data has a run in every 11 */
 };
 
 /* Enough to fill the two steps that a GPU has pending, and the one after them. */
@@ -50,13 +50,18 @@ static size_t piece_size(const char *input) {
     return end != NULL ? (size_t)(end - input) : MESH_ZIP_MAX_CODED;
 }
 
-static bool is_text(const char *data, size_t size) {
-    size_t controls = 0;
+static bool is_control(uint8_t byte) {
+    return byte < ' ' && (byte < '\t' || byte > '\r') && byte != '\033';
+}
+
+/* Text may have a few long runs of control bytes, as a tar file of it does. */
+static bool is_text(const uint8_t *data, size_t size) {
+    size_t controls = 0, runs = 0;
     for (size_t i = 0; i < size; i++) {
-        const uint8_t byte = (uint8_t)data[i];
-        controls += byte < ' ' && (byte < '\t' || byte > '\r') && byte != '\033';
+        controls += is_control(data[i]);
+        runs += is_control(data[i]) && (i == 0 || !is_control(data[i - 1]));
     }
-    return size > 0 && controls <= size / BYTES_PER_CONTROL;
+    return 2 * controls < size && runs <= size / BYTES_PER_RUN;
 }
 
 /* Some tokenizers change or drop characters, and some have tokens that their model lacks. */
@@ -116,7 +121,7 @@ static mesh_status take(mesh_zip *zip, const char *input, size_t length) {
     MESH_TRY(mesh_zip_add_piece(zip, size, size, last, &piece));
     mesh_append(&piece->data, input, size);
     MESH_TRY(mesh_buffer_status(&piece->data));
-    return is_text(input, size) ? start(zip, piece) : MESH_OK;
+    return is_text((const uint8_t *)input, size) ? start(zip, piece) : MESH_OK;
 }
 
 static mesh_status encode(mesh_zip *zip, mesh_zip_piece *piece, const mesh_result *result) {
