@@ -8,7 +8,7 @@
  *         fwrite(state->output, 1, state->output_length, out);
  *         if (state->wants_input) {
  *             size_t length = fread(chunk, 1, sizeof chunk, in);
- *             if (mesh_zip_feed(zip, chunk, length, feof(in)) != MESH_OK) { ... }
+ *             if (mesh_zip_feed(zip, chunk, length, length == 0) != MESH_OK) { ... }
  *         }
  *     } while (!state->finished); */
 #ifndef MESH_ZIP_H
