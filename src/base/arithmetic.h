@@ -14,12 +14,6 @@
 #error "mesh needs IEEE binary32 arithmetic: build it without -ffast-math, -Ofast or -mfpmath=387"
 #endif
 
-#ifdef __CUDACC__
-#define MESH_SCALAR static __forceinline__ __host__ __device__
-#else
-#define MESH_SCALAR static inline
-#endif
-
 enum {
     MESH_RUN = 64,  /* terms in one chain of a dot product, and lanes in a tree */
     MESH_PAGE = 64, /* positions in a cache page */

@@ -8,6 +8,13 @@
 
 #include "mesh/status.h"
 
+/* A function that both the host and the GPU run. */
+#ifdef __CUDACC__
+#define MESH_SCALAR static __forceinline__ __host__ __device__
+#else
+#define MESH_SCALAR static inline
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -71,7 +78,12 @@ typedef enum mesh_dtype {
     MESH_I8
 } mesh_dtype;
 
-static inline size_t mesh_dtype_size(mesh_dtype dtype) {
+MESH_SCALAR bool mesh_is_float(mesh_dtype dtype) {
+    return dtype != MESH_Q8 && dtype != MESH_I8;
+}
+
+/* Of a float type. */
+MESH_SCALAR size_t mesh_dtype_size(mesh_dtype dtype) {
     return dtype == MESH_F32 ? 4 : 2;
 }
 

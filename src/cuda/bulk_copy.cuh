@@ -14,10 +14,11 @@ struct slot_barriers {
 
 #if __CUDA_ARCH__ >= 900
 
-/* No healthy launch waits for seconds; a fault is better than a GPU that hangs. */
+/* No healthy launch waits for seconds; a fault is better than a GPU that hangs. The fault is a store to
+ * address 0, since with a trap in its code, ptxas would not use the registers that a warpgroup takes over. */
 DEVICE void count_poll(unsigned &polls) {
     if (++polls == 1u << 26) {
-        __trap();
+        asm volatile("st.global.u32 [%0], 0;" : : "l"(0ull));
     }
 }
 

@@ -141,6 +141,20 @@ DEVICE void add_product(float4 &sums, float factor, float4 quad, bool backwards)
     }
 }
 
+/* A thread's place among those that share a tile, ACROSS of them side by side. Shared memory serves a warp's
+ * reads of quads in half the time if each thread shares its address with the thread 1 or 2 away. So every
+ * four threads form a square, whose rows share one factor and whose columns share the other. */
+template <int ACROSS>
+DEVICE int place_across(unsigned thread) {
+    static_assert(ACROSS % 2 == 0);
+    return thread / 4 % (ACROSS / 2) * 2 + thread % 2;
+}
+
+template <int ACROSS>
+DEVICE int place_down(unsigned thread) {
+    return thread / 4 / (ACROSS / 2) * 2 + thread / 2 % 2;
+}
+
 /* Starts copying 16 bytes to shared memory. They are there after end_copy_group, a wait_for_copies that
  * covers the group, and a barrier. */
 DEVICE void copy_quad(void *shared, const void *global, bool wanted = true) {

@@ -15,6 +15,7 @@ extern "C" {
 
 enum {
     MESH_MAX_DEFERRED_CALLS = 64,
+    MESH_MAX_DEFERRED_ROWS = 8,
     MESH_PART_FLOATS = MESH_RUN + 2, /* the result of one page of one head: oP, mP and lP */
     MESH_SPLIT_ROWS = 16             /* up to so many attending rows spread their pages over several blocks */
 };
@@ -87,7 +88,7 @@ typedef struct mesh_step_trace {
     int capacity;
 } mesh_step_trace;
 
-/* A call on one row that waits to be run by the persistent kernel. */
+/* A call that waits to be run by the persistent kernel. */
 typedef struct mesh_deferred_call {
     mesh_linear linear;
     mesh_attention attention;
@@ -95,6 +96,12 @@ typedef struct mesh_deferred_call {
     int layer;
     bool is_attention;
 } mesh_deferred_call;
+
+/* What each launch of the persistent kernel leaves for the next. It starts as zeros. */
+typedef struct mesh_mailbox_turns {
+    unsigned long long blocks_started;
+    int used_floats[2]; /* of each set of mailboxes */
+} mesh_mailbox_turns;
 
 /* What a launch needs to know. The scratch space belongs to one stream. */
 typedef struct mesh_launch {
@@ -120,9 +127,10 @@ typedef struct mesh_launch {
     uint32_t *seen_tokens;  /* [logit row][vocabulary], a bit each */
     float *page_parts;      /* [MESH_SPLIT_ROWS][head][page][head size + 2] */
     unsigned *parts_done;   /* [MESH_SPLIT_ROWS][head], zero between launches */
-    float *mailboxes;       /* two sets, for the persistent kernel; at first, every bit is set */
-    int mailbox_floats;     /* in one set; 0 if there is no persistent kernel */
-    unsigned long long *persistent_blocks_started;
+    int deferred_rows;      /* the most that the persistent kernel takes; 0 if there is none */
+    int mailbox_floats;     /* that a set has for each of those rows */
+    float *mailboxes;       /* two sets; at first, every bit is set */
+    mesh_mailbox_turns *mailbox_turns;
 } mesh_launch;
 
 /* The functions that test_cuda sweeps. */
@@ -153,8 +161,8 @@ typedef struct mesh_cuda_kernels {
     /* Only for MESH_I8 weights, with wgmma, in a batch that only scores. */
     cudaError_t (*vocab_and_reduce)(const mesh_launch *launch, const mesh_linear *projection);
 
-    /* 0 if this device or this model's shape cannot use the persistent kernel. */
-    int (*mailbox_floats)(const mesh_launch *launch);
+    /* The most rows that the persistent kernel takes on this device and this model's shape, or 0. */
+    int (*deferred_rows)(const mesh_launch *launch);
     /* Runs calls that mesh_cuda_defer has accepted, as one launch of the persistent kernel. */
     cudaError_t (*run_deferred)(const mesh_launch *launch, const mesh_deferred_call *calls, int count);
 
@@ -168,8 +176,8 @@ typedef struct mesh_cuda_kernels {
 extern const mesh_cuda_kernels mesh_native_kernels;
 extern const mesh_cuda_kernels mesh_portable_kernels;
 
-/* What a deferred call takes of a set of mailboxes: a float for each output, and for attention the results of
- * each head's pages. */
+/* What a deferred call takes of a set of mailboxes for each row: a float for each output, and for attention
+ * the results of each head's pages. */
 MESH_SCALAR int mesh_outbox_floats(int outputs) {
     return mesh_round_up(outputs, MESH_RUN);
 }

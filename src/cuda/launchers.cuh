@@ -46,7 +46,7 @@ cudaError_t i8_attend_short_tiles(const mesh_launch *launch, const mesh_attentio
 cudaError_t vocab_and_reduce(const mesh_launch *launch, const mesh_linear *projection);
 
 cudaError_t prepare_persistent(int shared_bytes);
-int mailbox_floats(const mesh_launch *launch);
+int deferred_rows(const mesh_launch *launch);
 cudaError_t run_deferred(const mesh_launch *launch, const mesh_deferred_call *calls, int count);
 
 } // namespace MESH_SET

@@ -1,7 +1,7 @@
 /* Where things lie in the GPU's memory. Everything is padded with zeros.
  *
  *   rows          floats, with a stride of whole runs
- *   F32 matrix    strips of 8 columns, [strip][inputs, in whole runs][8], shuffled as mesh_shuffled_term says
+ *   float matrix  strips of 8 columns, [strip][inputs, in whole runs][8], shuffled as mesh_shuffled_term says
  *   `q8` matrix   [strip][run] of mesh_q8_strip_run
  *   F32 page      for each layer and head, keys as [head size, in whole runs][position], and then values as
  *                 [run of the head][position][64]; after them all, under sparse attention, the mean keys */

@@ -17,7 +17,10 @@ DEVICE int own_column() {
 
 DEVICE float embedding_of(const mesh_matrix &tokens, int token, int i) {
     if (tokens.dtype != MESH_Q8) {
-        return static_cast<const float *>(tokens.data)[mesh_strip_index(tokens, i, token)];
+        const size_t index = mesh_strip_index(tokens, i, token);
+        return tokens.dtype == MESH_F32
+                   ? static_cast<const float *>(tokens.data)[index]
+                   : widened(tokens.dtype, static_cast<const uint16_t *>(tokens.data)[index]);
     }
     const auto &run =
         static_cast<const mesh_q8_strip_run *>(tokens.data)[mesh_q8_strip_index(tokens, i / MESH_RUN, token)];

@@ -1,5 +1,5 @@
 /* The table of one set of kernels, and the kernels that run outside a step. */
-#include "cuda/common.cuh"
+#include "cuda/narrow.cuh"
 
 namespace MESH_SET {
 
@@ -20,10 +20,13 @@ static __global__ void pack_elements(const float *values, int first_row, int cou
     const int columns = transposed ? matrix.inputs : matrix.outputs;
     const int row = first_row + index / columns;
     const int column = index % columns;
-    if (index < count) {
-        float *packed = static_cast<float *>(const_cast<void *>(matrix.data));
-        packed[transposed ? mesh_strip_index(matrix, column, row) : mesh_strip_index(matrix, row, column)] =
-            values[index];
+    const size_t place =
+        transposed ? mesh_strip_index(matrix, column, row) : mesh_strip_index(matrix, row, column);
+    void *packed = const_cast<void *>(matrix.data);
+    if (index < count && matrix.dtype == MESH_F32) {
+        static_cast<float *>(packed)[place] = values[index];
+    } else if (index < count) {
+        static_cast<uint16_t *>(packed)[place] = narrowed(matrix.dtype, values[index]);
     }
 }
 
@@ -81,8 +84,8 @@ static cudaError_t sweep(cudaStream_t stream, mesh_function function, uint32_t f
 }
 
 extern "C" const mesh_cuda_kernels MESH_SET_TABLE = {
-    prepare,          pack,           embed,        norm,          linear,
-    append,           average_keys,   attention,    gather,        reduce,
-    vocab_and_reduce, mailbox_floats, run_deferred, describe_tile, sweep};
+    prepare,          pack,          embed,        norm,          linear,
+    append,           average_keys,  attention,    gather,        reduce,
+    vocab_and_reduce, deferred_rows, run_deferred, describe_tile, sweep};
 
 } // namespace MESH_SET

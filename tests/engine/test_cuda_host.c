@@ -81,6 +81,40 @@ START_TEST(other_wiring_is_not_deferred) {
 }
 END_TEST
 
+START_TEST(the_calls_of_a_launch_have_the_same_rows) {
+    mesh_launch launch = one_row;
+    launch.batch.row_count = 3;
+    ck_assert_msg(!is_deferred_after(1, &launch, usual_call(1)), "attention for rows that were not appended");
+    mesh_deferred deferred = {0};
+    mesh_deferred_call calls[] = {usual_call(0), usual_call(1), usual_call(2)};
+    calls[0].linear.rows = 4;
+    ck_assert_msg(!mesh_cuda_defer(&deferred, &launch, &calls[0]), "more rows than the batch has");
+    calls[0].linear.rows = 3;
+    ck_assert(mesh_cuda_defer(&deferred, &launch, &calls[0]));
+    calls[1].attention.logit_rows_only = true;
+    launch.batch.logit_request_count = 2;
+    ck_assert_msg(!mesh_cuda_defer(&deferred, &launch, &calls[1]), "attention for only some rows");
+    launch.batch.logit_request_count = 3;
+    ck_assert(mesh_cuda_defer(&deferred, &launch, &calls[1]));
+    ck_assert_msg(!mesh_cuda_defer(&deferred, &launch, &calls[2]), "fewer rows than the call before");
+    calls[2].linear.rows = 3;
+    calls[2].linear.weights.dtype = MESH_F16;
+    ck_assert(mesh_cuda_defer(&deferred, &launch, &calls[2]));
+}
+END_TEST
+
+START_TEST(a_step_is_not_deferred_if_it_shares_a_page_that_it_writes) {
+    void *pages[] = {residual, qkv, residual, hidden};
+    mesh_span spans[] = {{.rows = 2, .first_position = MESH_PAGE, .page_table = 0},
+                         {.rows = 1, .first_position = MESH_PAGE, .page_table = 2}};
+    const mesh_batch batch = {.spans = spans, .pages = pages, .row_count = 3, .span_count = 2};
+    ck_assert(!mesh_cuda_may_defer(&(mesh_launch){.deferred_rows = 2}, &batch));
+    ck_assert(mesh_cuda_may_defer(&(mesh_launch){.deferred_rows = 3}, &batch));
+    spans[0].first_position = MESH_PAGE - 2;
+    ck_assert(!mesh_cuda_may_defer(&(mesh_launch){.deferred_rows = 3}, &batch));
+}
+END_TEST
+
 START_TEST(a_recording_serves_only_its_own_key) {
     static mesh_recordings recordings;
     const mesh_batch decoding = {.row_count = 2, .span_count = 2, .logit_request_count = 2};
@@ -103,6 +137,8 @@ int main(void) {
     TCase *cases = tcase_create("decisions");
     tcase_add_test(cases, the_forward_pass_is_deferred_up_to_the_limits);
     tcase_add_test(cases, other_wiring_is_not_deferred);
+    tcase_add_test(cases, the_calls_of_a_launch_have_the_same_rows);
+    tcase_add_test(cases, a_step_is_not_deferred_if_it_shares_a_page_that_it_writes);
     tcase_add_test(cases, a_recording_serves_only_its_own_key);
     suite_add_tcase(suite, cases);
     return run_suite(suite);

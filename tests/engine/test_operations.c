@@ -234,19 +234,26 @@ static mesh_rows make_qkv(rig *r) {
     return fused.output;
 }
 
+enum {
+    FEW_ROWS = 8, /* a GPU's persistent kernel takes so many */
+    ANY_ROWS = RIG_ROWS
+};
+
 /* Fills the batch with the rows of a few sequences, whose caches hold their past, and poison after it. */
-static void add_sequences(rig *r, bool one_row) {
+static void add_sequences(rig *r, int most_rows) {
     enum {
-        MAX_SEQUENCES = 3
+        MAX_SEQUENCES = FEW_ROWS
     };
-    const int sequences = one_row ? 1 : random_between(&r->random, 1, MAX_SEQUENCES);
+    const int sequences = random_between(&r->random, 1, most_rows == ANY_ROWS ? 3 : most_rows);
     int tables[MAX_SEQUENCES];
     int firsts[MAX_SEQUENCES];
     int ends[MAX_SEQUENCES];
     for (int i = 0; i < sequences; i++) {
         firsts[i] = PICK(&r->random, 0, 0, 1, 30, 62, 63, 64, 65, 127, 128, 255, 256, 300, 440, 700);
         firsts[i] += r->backend->config.attended_pages > 0 && firsts[i] < 255 ? 6 * MESH_PAGE : 0;
-        ends[i] = firsts[i] + (one_row ? 1 : PICK(&r->random, 1, 1, 1, 1, 2, 3, 5, 7, 33, 64, 70));
+        const int rows = PICK(&r->random, 1, 1, 1, 1, 2, 3, 5, 7, 33, 64, 70);
+        ends[i] = firsts[i] + mesh_min(rows, most_rows - (sequences - 1 - i));
+        most_rows -= ends[i] - firsts[i];
         tables[i] = rig_add_page_table(r, mesh_divide_up(ends[i], MESH_PAGE));
         fill_cache(r, tables[i], 0, firsts[i], false);
         fill_cache(r, tables[i], firsts[i], mesh_round_up(ends[i], MESH_PAGE), true);
@@ -262,7 +269,7 @@ static void add_sequences(rig *r, bool one_row) {
 }
 
 static void attention(rig *r) {
-    add_sequences(r, false);
+    add_sequences(r, ANY_ROWS);
     mesh_attention call = {.layer = 1, .logit_rows_only = PICK(&r->random, false, false, true)};
     call.scale = (float)PICK(&r->random, 1, 3, 40) / 11;
     const int rows = call.logit_rows_only ? r->batch.logit_request_count : r->batch.row_count;
@@ -295,7 +302,7 @@ static mesh_linear draw_fused_layer(rig *r, mesh_dtype dtype, mesh_rows input, m
 static void fused_block(rig *r) {
     const mesh_config *config = &r->backend->config;
     const bool is_large = config->width * config->inner_width > 500000 && !subject_is_gpu();
-    add_sequences(r, PICK(&r->random, false, false, true) || is_large);
+    add_sequences(r, is_large ? 1 : PICK(&r->random, 1, 3, FEW_ROWS, FEW_ROWS, ANY_ROWS, ANY_ROWS));
     const int rows = r->batch.row_count;
     const mesh_dtype dtype = pick_dtype(r);
     const mesh_rows residual = rig_drawn_rows(r, rows, config->width, 1);
@@ -519,7 +526,7 @@ static void scoring(rig *r) {
     free(token_class);
 }
 
-/* A fused step of one row, with calls that are wired at random. A backend may defer some of them, and must
+/* A fused step of a few rows, with calls that are wired at random. A backend may defer some of them, and must
  * still give the results of running them in order. */
 static void calls_in_any_order(rig *r) {
     enum {
@@ -528,17 +535,18 @@ static void calls_in_any_order(rig *r) {
     };
     const int width = r->backend->config.width;
     const mesh_norm weights = draw_norm(r);
-    mesh_linear layers[2] = {{.rows = 1}, {.rows = 1}};
+    const int rows = PICK(&r->random, 1, 1, 2, 3, 5, FEW_ROWS);
+    mesh_linear layers[2] = {{.rows = rows}, {.rows = PICK(&r->random, rows, rows, 1)}};
     for (int i = 0; i < 2; i++) {
         layers[i].weights = rig_matrix(r, MESH_ROLE_LINEAR, NULL, pick_dtype(r), width, width);
         layers[i].bias = rig_vector(r, MESH_ROLE_LINEAR, NULL, width);
     }
     mesh_rows buffers[BUFFERS];
     for (int i = 0; i < BUFFERS; i++) {
-        buffers[i] = rig_drawn_rows(r, 1, width, 1);
+        buffers[i] = rig_drawn_rows(r, rows, width, 1);
     }
     r->batch.stepwise = false;
-    begin_with_rows(r, 1, 1);
+    begin_with_rows(r, rows, rows);
     for (int call = 0, to = 0; call < CALLS; call++) {
         const int from = (to + PICK(&r->random, 0, 0, 0, 1)) % BUFFERS;
         to = (from + random_between(&r->random, 1, BUFFERS - 1)) % BUFFERS;
@@ -550,18 +558,18 @@ static void calls_in_any_order(rig *r) {
         linear.epilogue = (mesh_epilogue)PICK(&r->random, MESH_STORE, MESH_ACTIVATE, MESH_ADD);
         const int kind = random_between(&r->random, 0, 7);
         if (kind == 0) {
-            r->table->norm(r->stream, weights, buffers[from], buffers[to], 1);
+            r->table->norm(r->stream, weights, buffers[from], buffers[to], rows);
         } else if (kind == 1) {
             r->table->gather(r->stream, buffers[from], buffers[to]);
         } else if (kind == 2) {
-            rig_record_rows(r, buffers[from], 1, width);
+            rig_record_rows(r, buffers[from], rows, width);
         } else {
             r->table->linear(r->stream, &linear);
         }
     }
     rig_end(r);
     for (int i = 0; i < BUFFERS; i++) {
-        rig_record_rows(r, buffers[i], 1, width);
+        rig_record_rows(r, buffers[i], rows, width);
     }
 }
 
@@ -623,7 +631,7 @@ START_TEST(gpt2_shapes_equal_ref) {
 END_TEST
 
 START_TEST(deferred_and_recorded_calls_equal_ref) {
-    mesh_config config = awkward_config((uint64_t)_i);
+    mesh_config config = _i / 4 % 5 == 4 && subject_is_gpu() ? gpt2_config : awkward_config((uint64_t)_i);
     config.attended_pages = 0;
     static void (*const fused[])(rig *) = {calls_in_any_order, calls_in_any_order, fused_block,
                                            steps_with_other_weights};

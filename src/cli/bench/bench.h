@@ -7,7 +7,7 @@
 enum {
     BENCH_MAX_SEQUENCES = 32,
     BENCH_MAX_REPEATS = 99,
-    BENCH_WORKLOADS = 7
+    BENCH_WORKLOADS = 10
 };
 
 typedef struct bench_workload {
@@ -17,6 +17,7 @@ typedef struct bench_workload {
     int steps;  /* 0: score the prompt */
     bool samples;
     bool bound_by_memory;
+    bool only_if_named;
     bool keeps_prompts; /* they are computed once, untimed, and each run goes back to them */
     /* For a token: bytes read if it is bound by memory, and otherwise floating-point operations. */
     double cost;

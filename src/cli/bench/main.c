@@ -22,7 +22,9 @@ static const char USAGE[] =
     "  prefill                 512 tokens, up to the first new one\n"
     "  score                   windows of 1024 tokens: one on a CPU, 32 on a GPU\n"
     "  batch                   decode, 32 sequences at once\n"
-    "  batch-full              decode-full, 32 sequences at once; slow, so it runs only if --only names it";
+    "These run only if --only names them:\n"
+    "  batch-full              decode-full, 32 sequences at once\n"
+    "  batch-2, -4 and -8      decode, so many sequences at once";
 
 static const char EPILOGUE[] =
     "Each speed is a median. Each digest is checked by scoring the same tokens on the CPU.\n"
@@ -100,7 +102,7 @@ static mesh_status choose_workloads(bench *b) {
         wanted[i] = true;
     }
     for (int i = 0; i < BENCH_WORKLOADS; i++) {
-        if (b->only != NULL ? wanted[i] : strcmp(all[i].name, "batch-full") != 0) {
+        if (b->only != NULL ? wanted[i] : !all[i].only_if_named) {
             b->report.results[b->report.result_count++].workload = all[i];
         }
     }

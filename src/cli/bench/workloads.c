@@ -68,7 +68,14 @@ void bench_list_workloads(const mesh_model_info *info, bench_workload workloads[
         {"score", windows, context, 0, .cost = 2 * (in_blocks + in_head) + cached * context},
         {"batch", BATCH, prompt, steps, .cost = 2 * (in_blocks + in_head) + cached * steps},
         {"batch-full", BATCH, full_prompt, steps, .bound_by_memory = true,
-         .cost = weight_bytes / BATCH + cache_bytes_of(info) * attended, .keeps_prompts = true},
+         .cost = weight_bytes / BATCH + cache_bytes_of(info) * attended, .keeps_prompts = true,
+         .only_if_named = true},
+        {"batch-2", 2, prompt, steps, .bound_by_memory = true, .cost = weight_bytes / 2,
+         .only_if_named = true},
+        {"batch-4", 4, prompt, steps, .bound_by_memory = true, .cost = weight_bytes / 4,
+         .only_if_named = true},
+        {"batch-8", 8, prompt, steps, .bound_by_memory = true, .cost = weight_bytes / 8,
+         .only_if_named = true},
     };
     memcpy(workloads, all, sizeof all);
 }

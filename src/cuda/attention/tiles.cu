@@ -27,8 +27,22 @@ DEVICE void copy_page_run(float *shared, const float *global) {
     end_copy_group();
 }
 
+DEVICE int own_place() {
+    return place_across<ACROSS>(threadIdx.x);
+}
+
+/* Joins the values of a row's threads, in the order of tree(). */
+template <typename Join>
+DEVICE float across_row(float value, Join join) {
+#pragma unroll
+    for (int half = ACROSS / 2; half >= 1; half /= 2) {
+        value = join(value, __shfl_xor_sync(ALL_LANES, value, half == 1 ? 1 : 2 * half));
+    }
+    return value;
+}
+
 DEVICE int own_row(int i) {
-    return threadIdx.x / ACROSS + i * DOWN;
+    return place_down<ACROSS>(threadIdx.x) + i * DOWN;
 }
 
 /* One run of left x right. If CAUSAL, row r has only the first `present + r` terms: a later one may be NaN.
@@ -46,7 +60,7 @@ DEVICE void multiply(const float (*left)[RUN_STRIDE], const float *right, int pr
         }
 #pragma unroll
         for (int k = 0; k < 4; k++) {
-            const float4 quad = quad_at(right + (first + k) * MESH_RUN + threadIdx.x % ACROSS * 4);
+            const float4 quad = quad_at(right + (first + k) * MESH_RUN + own_place() * 4);
 #pragma unroll
             for (int i = 0; i < THREAD_ROWS; i++) {
                 if (!CAUSAL || first + k < present + own_row(i)) {
@@ -59,22 +73,23 @@ DEVICE void multiply(const float (*left)[RUN_STRIDE], const float *right, int pr
 
 /* Turns a row's dot products into its weights e, in shared memory, and returns mP. */
 DEVICE float weigh_row(float4 dots, float scale, int present, float *weights) {
-    const int first = threadIdx.x % ACROSS * 4;
+    const int first = own_place() * 4;
     float scores[4];
 #pragma unroll
     for (int j = 0; j < 4; j++) {
         scores[j] = first + j < present ? element(dots, j) * scale : -INFINITY;
     }
-    const float top =
-        largest_of_lanes<ACROSS>(fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3])));
+    const float top = across_row(fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3])),
+                                 [](float a, float b) { return fmaxf(a, b); });
     quad_at(weights + first) = {mesh_exp(scores[0] - top), mesh_exp(scores[1] - top),
                                 mesh_exp(scores[2] - top), mesh_exp(scores[3] - top)};
     return top;
 }
 
 DEVICE float tree_of_row(const float *weights) {
-    const float *own = weights + threadIdx.x % ACROSS;
-    return tree_of_lanes<ACROSS>((own[0] + own[2 * ACROSS]) + (own[ACROSS] + own[3 * ACROSS]));
+    const float *own = weights + own_place();
+    return across_row((own[0] + own[2 * ACROSS]) + (own[ACROSS] + own[3 * ACROSS]),
+                      [](float a, float b) { return a + b; });
 }
 
 template <int THREAD_ROWS>
@@ -147,7 +162,7 @@ static __global__ void __launch_bounds__(THREADS, 3)
         const float inverse = 1 / running[i].total;
 #pragma unroll
         for (int j = 0; j < 4; j++) {
-            const int component = threadIdx.x % ACROSS * 4 + j;
+            const int component = own_place() * 4 + j;
             if (own_row(i) < tile.rows && component < call.head_size) {
                 output[component] = element(mixed[i], j) * inverse;
             }

@@ -1,5 +1,4 @@
-/* Opening the `cuda` backend, and loading weights onto the device. They are widened or quantized on the way.
- */
+/* Opening the `cuda` backend, and loading weights onto the device. */
 #include "cuda/host/backend.h"
 
 #include "base/error.h"
@@ -51,8 +50,8 @@ static mesh_status send_pieces(const mesh_cuda_backend *cuda, const mesh_tensor 
     return mesh_cuda_status(cudaStreamSynchronize(stream), "load weights");
 }
 
-/* `floats` is the padded size of what `*loaded` will point to. */
-static mesh_status load(mesh_cuda_backend *cuda, const mesh_tensor *tensor, size_t floats, destination to,
+/* `size` is the padded size of what `*loaded` will point to. */
+static mesh_status load(mesh_cuda_backend *cuda, const mesh_tensor *tensor, size_t size, destination to,
                         void *loaded) {
     const size_t total = (size_t)tensor->rows * (size_t)tensor->columns;
     float *piece = mesh_allocate(total < PIECE_FLOATS ? total : PIECE_FLOATS, sizeof *piece);
@@ -60,15 +59,14 @@ static mesh_status load(mesh_cuda_backend *cuda, const mesh_tensor *tensor, size
         return MESH_ERROR_MEMORY;
     }
     void *host_context = mesh_cuda_enter(cuda);
-    mesh_status status =
-        mesh_cuda_allocate(&cuda->memory, cuda->launch.stream, floats * sizeof(float), loaded);
+    mesh_status status = mesh_cuda_allocate(&cuda->memory, cuda->launch.stream, size, loaded);
     if (status == MESH_OK && to.matrix != NULL && cuda->piece == NULL) {
         status = mesh_cuda_allocate(&cuda->memory, cuda->launch.stream, PIECE_FLOATS * sizeof(float),
                                     &cuda->piece);
     }
     if (status == MESH_OK) {
         to.values = to.matrix != NULL ? cuda->piece : *(float **)loaded;
-        cuda->base.weight_bytes += floats * sizeof(float);
+        cuda->base.weight_bytes += size;
         status = send_pieces(cuda, tensor, to, piece);
     }
     mesh_cuda_leave(cuda, host_context);
@@ -80,7 +78,7 @@ static mesh_status load_vector(mesh_backend *backend, mesh_role role, const mesh
                                const float **vector) {
     (void)role;
     const size_t padded = (size_t)tensor->rows * (size_t)tensor->columns + MESH_I8_TILE;
-    return load((mesh_cuda_backend *)backend, tensor, padded, (destination){0}, vector);
+    return load((mesh_cuda_backend *)backend, tensor, padded * sizeof(float), (destination){0}, vector);
 }
 
 static void store_q8_run(void *packed, mesh_matrix shape, int run, int output, const mesh_q8_run *weights) {
@@ -143,14 +141,14 @@ static mesh_status load_quantized(mesh_cuda_backend *cuda, mesh_role role, const
 
 static mesh_status load_matrix(mesh_backend *backend, mesh_role role, const mesh_tensor *tensor,
                                mesh_matrix_type type, mesh_pool *pool, mesh_matrix *matrix) {
-    *matrix = mesh_matrix_for(role, tensor, type, MESH_F32);
+    *matrix = mesh_matrix_for(role, tensor, type, tensor->dtype);
     if (type != MESH_MATRIX_FLOAT) {
         return load_quantized((mesh_cuda_backend *)backend, role, tensor, type, pool, matrix);
     }
     const bool transposed = role == MESH_ROLE_VOCAB;
     const size_t padded = mesh_strip_index(*matrix, 0, mesh_round_up(matrix->outputs, MESH_STRIP));
-    return load((mesh_cuda_backend *)backend, tensor, padded, (destination){NULL, matrix, transposed},
-                &matrix->data);
+    return load((mesh_cuda_backend *)backend, tensor, padded * mesh_dtype_size(matrix->dtype),
+                (destination){NULL, matrix, transposed}, &matrix->data);
 }
 
 static size_t page_bytes_for(const mesh_config *config) {
@@ -173,7 +171,7 @@ mesh_status mesh_cuda_open(const mesh_config *config, int device, bool portable,
         .runs_ahead = true,
         .default_rows = 8192,
         .default_sequences = 512,
-        .logit_rows = 1024,
+        .logit_rows = 1152, /* whole tiles of 96 rows, and of 128 */
         .page_bytes = page_bytes_for(config),
     };
     cuda->launch.config = *config;

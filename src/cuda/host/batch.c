@@ -110,9 +110,7 @@ size_t mesh_cuda_stage_batch(const mesh_launch *launch, const mesh_batch *batch,
                                   .logit_request_count = batch->logit_request_count};
     staged->rows = add_array(&l, batch->rows, batch->row_count, sizeof *batch->rows);
     staged->tile_rows = tile_rows_for(launch, batch);
-    /* The persistent kernel takes the batch's first page table for the row's. */
-    staged->defers = (short)(launch->mailbox_floats > 0 && batch->row_count == 1 && !batch->stepwise &&
-                             batch->spans[0].page_table == 0);
+    staged->defers = mesh_cuda_may_defer(launch, batch);
     staged->only_scores = only_scores(batch);
     staged->finds_intervals = finds_intervals(batch);
     for (int logit_rows_only = 0; logit_rows_only < 2; logit_rows_only++) {

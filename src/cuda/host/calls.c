@@ -47,7 +47,7 @@ static cudaError_t launch_deferred(mesh_stream *stream) {
     if (!forget_if_refused(launch, error, traced)) {
         return error;
     }
-    launch->mailbox_floats = 0;
+    launch->deferred_rows = 0;
     launch->batch.defers = false;
     error = cudaSuccess;
     for (int i = 0; i < deferred->count && error == cudaSuccess; i++) {

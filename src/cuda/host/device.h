@@ -47,7 +47,7 @@ typedef struct mesh_recordings {
 typedef struct mesh_deferred {
     mesh_deferred_call calls[MESH_MAX_DEFERRED_CALLS];
     int count;
-    int mailbox_floats; /* what they take */
+    int mailbox_floats; /* what they take for each row */
 } mesh_deferred;
 
 /* What one of the two pending steps owns. */
@@ -115,8 +115,17 @@ void mesh_cuda_close_trace(mesh_step_trace *trace);
 cudaError_t mesh_cuda_fetch_trace(const mesh_step_trace *trace, cudaStream_t stream);
 void mesh_cuda_collect_trace(mesh_cuda_stream *stream, const mesh_step_trace *step);
 
+/* Whether each row is the next token of another sequence. */
+static inline bool mesh_cuda_decodes(const mesh_batch *batch) {
+    return batch->span_count == batch->row_count && batch->logit_request_count == batch->row_count;
+}
+
 /* deferred.c */
 
+/* Whether the batch's calls may wait for the persistent kernel. */
+bool mesh_cuda_may_defer(const mesh_launch *launch, const mesh_batch *batch);
+/* What a row of the longest launch of a forward pass takes of a set of mailboxes. */
+int mesh_cuda_mailbox_floats(const mesh_config *config);
 /* Adds `call` if the persistent kernel can run it after the calls that wait, and says whether it did. */
 bool mesh_cuda_defer(mesh_deferred *deferred, const mesh_launch *launch, const mesh_deferred_call *call);
 

@@ -4,9 +4,8 @@
 
 mesh_recording *mesh_cuda_recording_for(mesh_recordings *recordings, const mesh_batch *batch,
                                         mesh_recording_key key) {
-    const bool decodes =
-        batch->span_count == batch->row_count && batch->logit_request_count == batch->row_count;
-    if (key.weights == NULL || !decodes || batch->row_count > MESH_MAX_RECORDED_ROWS || batch->stepwise) {
+    if (key.weights == NULL || !mesh_cuda_decodes(batch) || batch->row_count > MESH_MAX_RECORDED_ROWS ||
+        batch->stepwise) {
         return NULL;
     }
     for (int i = 0; i < recordings->count; i++) {

@@ -38,12 +38,13 @@ static mesh_status open_slot(mesh_cuda_stream *cuda, mesh_batch_limits limits, m
 
 static mesh_status open_mailboxes(mesh_cuda_stream *cuda) {
     mesh_launch *launch = &cuda->launch;
-    launch->mailbox_floats = mesh_cuda_backend_of(&cuda->base)->kernels->mailbox_floats(launch);
-    const size_t size = 2 * (size_t)launch->mailbox_floats * sizeof(float);
-    if (size == 0) {
+    launch->deferred_rows = mesh_cuda_backend_of(&cuda->base)->kernels->deferred_rows(launch);
+    if (launch->deferred_rows == 0) {
         return MESH_OK;
     }
-    MESH_TRY(allocate(cuda, sizeof *launch->persistent_blocks_started, &launch->persistent_blocks_started));
+    launch->mailbox_floats = mesh_cuda_mailbox_floats(&launch->config);
+    const size_t size = 2 * (size_t)launch->deferred_rows * (size_t)launch->mailbox_floats * sizeof(float);
+    MESH_TRY(allocate(cuda, sizeof *launch->mailbox_turns, &launch->mailbox_turns));
     MESH_TRY(allocate(cuda, size, &launch->mailboxes));
     return mesh_cuda_status(cudaMemsetAsync(launch->mailboxes, 0xFF, size, launch->stream), "clear memory");
 }

@@ -5,41 +5,40 @@
 
 namespace MESH_SET {
 
-/* For MESH_ADD, `sums` already includes the output. Not inlined: a thread has up to 16 quads, and the
- * activations are long. */
-static __device__ __noinline__ void finish_any_quad(const product &p, int row, int column, float4 sums) {
+/* These two are not inlined: a thread has up to 16 quads, and they are long. */
+static __device__ __noinline__ float4 activated_quad(mesh_activation activation, float4 sums) {
+    return {mesh_activate(activation, sums.x), mesh_activate(activation, sums.y),
+            mesh_activate(activation, sums.z), mesh_activate(activation, sums.w)};
+}
+
+static __device__ __noinline__ void store_any_quad(const product &p, int row, int column, float4 values) {
     const mesh_linear &linear = p.linear;
-    const bool cached = linear.epilogue == MESH_APPEND && column + 3 >= p.cache.width;
-    if (column + 3 < linear.weights.outputs && !cached) {
-        float4 &output = quad_at(row_of(linear.output, row) + column);
-        const mesh_activation activation = p.activation;
-        output = linear.epilogue != MESH_ACTIVATE
-                     ? sums
-                     : float4{mesh_activate(activation, sums.x), mesh_activate(activation, sums.y),
-                              mesh_activate(activation, sums.z), mesh_activate(activation, sums.w)};
-    } else if (cached && p.cache.head_size % 4 == 0) {
+    if (linear.epilogue == MESH_APPEND && column >= p.cache.width && p.cache.head_size % 4 == 0) {
         float *place = p.cache.place(row, column);
         if (column >= 2 * p.cache.width) {
-            quad_at(place) = sums;
+            quad_at(place) = values;
         } else {
-            place[0] = sums.x, place[MESH_PAGE] = sums.y, place[2 * MESH_PAGE] = sums.z,
-            place[3 * MESH_PAGE] = sums.w;
+            place[0] = values.x, place[MESH_PAGE] = values.y, place[2 * MESH_PAGE] = values.z,
+            place[3 * MESH_PAGE] = values.w;
         }
     } else {
         for (int i = 0; i < mesh_min(4, linear.weights.outputs - column); i++) {
-            *p.destination(row, column + i) = finished(linear.epilogue, p.activation, element(sums, i), 0);
+            *p.destination(row, column + i) = element(values, i);
         }
     }
 }
 
-/* Does nothing past the output's edge. */
+/* For MESH_ADD, `sums` already includes the output. Does nothing past the output's edge. */
 DEVICE void finish_quad(const product &p, int row, int column, float4 sums) {
     const mesh_linear &linear = p.linear;
-    const bool plain = linear.epilogue == MESH_ADD || linear.epilogue == MESH_STORE;
-    if (row < linear.rows && plain && column + 3 < linear.weights.outputs) {
-        quad_at(row_of(linear.output, row) + column) = sums;
-    } else if (row < linear.rows && column < linear.weights.outputs) {
-        finish_any_quad(p, row, column, sums);
+    if (row >= linear.rows || column >= linear.weights.outputs) {
+        return;
+    }
+    const float4 values = linear.epilogue == MESH_ACTIVATE ? activated_quad(p.activation, sums) : sums;
+    if (column + 3 < (linear.epilogue == MESH_APPEND ? p.cache.width : linear.weights.outputs)) {
+        quad_at(row_of(linear.output, row) + column) = values;
+    } else {
+        store_any_quad(p, row, column, values);
     }
 }
 

@@ -1,6 +1,7 @@
 /* What the linear kernels share: their arguments, and where their outputs go. */
 #pragma once
 
+#include "cuda/narrow.cuh"
 #include "cuda/norm.cuh"
 
 namespace MESH_SET {
@@ -60,9 +61,9 @@ struct product {
     int runs;
     int strips;
 
-    __device__ const float *run_of_strip(int strip, int run) const {
-        return static_cast<const float *>(linear.weights.data) +
-               ((size_t)strip * runs + run) * (MESH_RUN * MESH_STRIP);
+    /* The index of its first weight. */
+    __device__ size_t run_of_strip(int strip, int run) const {
+        return ((size_t)strip * runs + run) * (MESH_RUN * MESH_STRIP);
     }
 
     __device__ float *destination(int row, int column) const {
@@ -76,8 +77,9 @@ DEVICE void prefetch_upcoming(const mesh_linear &linear) {
     constexpr size_t MAX_FLOATS = 3 << 20;
     constexpr int MAX_ROWS = 1024; /* with more, they would be pushed out again */
     const mesh_matrix &upcoming = linear.upcoming;
-    const int floats = (int)min(MAX_FLOATS, (size_t)upcoming.inputs * upcoming.outputs /
-                                                (upcoming.dtype != MESH_F32 ? sizeof(float) : 1));
+    const size_t weight_size = mesh_is_float(upcoming.dtype) ? mesh_dtype_size(upcoming.dtype) : 1;
+    const int floats =
+        (int)min(MAX_FLOATS, (size_t)upcoming.inputs * upcoming.outputs * weight_size / sizeof(float));
     for (int i = (blockIdx.x * blockDim.x + threadIdx.x) * LINE_FLOATS; i < floats && linear.rows <= MAX_ROWS;
          i += gridDim.x * blockDim.x * LINE_FLOATS) {
         prefetch_line(static_cast<const float *>(upcoming.data) + i);

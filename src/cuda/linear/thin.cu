@@ -35,12 +35,9 @@ static __host__ __device__ thin_layout layout_for(const mesh_linear &linear) {
 
 DEVICE void load_weights(const product &p, int strip, int run, float (&weights)[MESH_RUN]) {
     if (strip < p.strips && run < p.runs) {
-        const float *column = p.run_of_strip(strip, run) + threadIdx.x % MESH_STRIP;
-#pragma unroll
-        for (int k = 0; k < MESH_RUN; k++) {
-            weights[k] =
-                __ldcs(column + mesh_shuffled_term(run, k % 4) * MESH_STRIP + k / 4 * 4 * MESH_STRIP);
-        }
+        const mesh_matrix &matrix = p.linear.weights;
+        read_run(matrix.dtype, matrix.data, p.run_of_strip(strip, run) + threadIdx.x % MESH_STRIP, run,
+                 weights, [](const auto *weight) { return __ldcs(weight); });
     }
 }
 

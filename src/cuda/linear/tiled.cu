@@ -6,7 +6,7 @@ namespace MESH_SET {
 
 struct tile_choice {
     const char *name;
-    void (*kernel)(mesh_probe, product);
+    void (*kernels[2])(mesh_probe, product); /* for F32 weights, and for narrow ones */
     int rows;
     int columns;
     int teams;
@@ -17,7 +17,14 @@ struct tile_choice {
 
 template <typename T>
 constexpr tile_choice choice_of(const char *name, float efficiency) {
-    return {name, multiply_tiles<T>, T::ROWS, T::COLUMNS, T::TEAMS, T::THREADS, T::SHARED_BYTES, efficiency};
+    return {name,
+            {multiply_tiles<T, false>, multiply_tiles<T, true>},
+            T::ROWS,
+            T::COLUMNS,
+            T::TEAMS,
+            T::THREADS,
+            T::SHARED_BYTES,
+            efficiency};
 }
 
 #define TILE(efficiency, ...) choice_of<tile_shape<__VA_ARGS__>>(#__VA_ARGS__, efficiency)
@@ -54,8 +61,10 @@ const char *describe_tile(int index, int *shared_bytes) {
 
 cudaError_t prepare_tiled_linear(int shared_bytes) {
     for (const tile_choice &tile : tiles) {
-        MESH_CUDA_TRY(tile.shared_bytes <= shared_bytes ? allow_shared_bytes(tile.kernel, shared_bytes)
-                                                        : cudaSuccess);
+        for (const auto kernel : tile.kernels) {
+            MESH_CUDA_TRY(tile.shared_bytes <= shared_bytes ? allow_shared_bytes(kernel, shared_bytes)
+                                                            : cudaSuccess);
+        }
     }
     return cudaSuccess;
 }
@@ -83,7 +92,7 @@ cudaError_t tiled_linear(const mesh_launch *launch, const mesh_linear *linear) {
     }
     best = launch->forced_tile > 0 ? &tiles[launch->forced_tile - 1] : best;
     const int blocks = blocks_of(*best, p);
-    return start(launch, best->name, best->kernel,
+    return start(launch, best->name, best->kernels[linear->weights.dtype != MESH_F32],
                  {dim3(blocks), best->threads, mesh_max(best->shared_bytes, spreading_bytes(launch, blocks))},
                  p);
 }

@@ -5,9 +5,20 @@
  * takes a different run of the same tile, and the block then adds their results in order. */
 #pragma once
 
+#include <type_traits>
+
 #include "cuda/linear/finish_quad.cuh"
 
 namespace MESH_SET {
+
+/* Keeps the compiler from deriving an address anew in each round of a loop, as it does to save a register. */
+DEVICE unsigned pinned_address(const float *shared) {
+    return __shfl_sync(ALL_LANES, shared_address(shared), threadIdx.x % WARP);
+}
+
+DEVICE float *shared_floats(unsigned address) {
+    return static_cast<float *>(__cvta_shared_to_generic(address));
+}
 
 template <int ROWS_, int COLUMNS_, int THREAD_ROWS_, int THREAD_COLUMNS_, int TEAMS_, int DEPTH_, int STAGES_,
           int RESIDENT_>
@@ -50,11 +61,11 @@ struct tile_thread {
     int member;
 
     __device__ int row(int i) const {
-        return member / T::ACROSS + i * T::DOWN;
+        return place_down<T::ACROSS>(member) + i * T::DOWN;
     }
 
     __device__ int column(int quad) const {
-        return (member % T::ACROSS + quad * T::ACROSS) * 4;
+        return (place_across<T::ACROSS>(member) + quad * T::ACROSS) * 4;
     }
 
     __device__ int own_row(int own) const {
@@ -69,93 +80,112 @@ struct tile_thread {
 };
 
 /* Copies a team's slices, one after another. A thread keeps to one strip and to every few rows, so that a
- * copy costs little more than its own instruction. What lies past the edge is not copied, and never used. */
-template <typename T>
+ * copy costs little more than its own instruction. Rows past the edge are not copied, and strips past it
+ * repeat the last.
+ *
+ * A copy brings half a term of a strip in F32, or a whole one if the weights are narrow. The thread that
+ * copied such a term widens it where it lies. */
+template <typename T, bool NARROW>
 struct slice_loader {
+    using weight = std::conditional_t<NARROW, uint16_t, float>;
     static constexpr int ROW_QUADS = T::DEPTH / 4;
     static constexpr int ROWS_AT_ONCE = T::TEAM_THREADS / ROW_QUADS;
     static constexpr int STRIP_THREADS = T::TEAM_THREADS / T::STRIPS;
-    static constexpr int STRIP_QUADS = T::DEPTH * MESH_STRIP / 4;
+    static constexpr int COPIED = sizeof(float4) / sizeof(weight);
+    static constexpr int STRIP_COPIES = T::DEPTH * MESH_STRIP / COPIED;
     static_assert(T::TEAM_THREADS % ROW_QUADS == 0 && T::TEAM_THREADS % T::STRIPS == 0);
     static_assert(STRIP_THREADS % 8 == 0, "all of a thread's terms must be shuffled alike");
 
     const float *inputs;
-    const float *weights;
+    const weight *weights;
     int input_step;
-    int input_place;
-    int weight_place;
+    unsigned input_place; /* these two are addresses in the team's first stage */
+    unsigned weight_place;
     int rows_left;
-    int terms_left;
-    int quads_left;
-    int run;
-    int own_term;
+    int first_copy;
+    int term; /* of the next slice */
 
-    __device__ slice_loader(const product &p, tile_thread<T> self) {
+    __device__ slice_loader(const product &p, tile_thread<T> self, const float *stage) {
         const int row = self.member / ROW_QUADS, k = self.member % ROW_QUADS * 4;
-        const int strip = self.member / STRIP_THREADS, quad = self.member % STRIP_THREADS;
-        const int whole_strip = self.first_column / MESH_STRIP + strip;
-        inputs = row_of(p.linear.input, self.first_row + row) + self.team * MESH_RUN + k;
-        weights = p.run_of_strip(whole_strip, self.team) + quad * 4;
+        const int strip = self.member / STRIP_THREADS;
+        first_copy = self.member % STRIP_THREADS;
+        term = self.team * MESH_RUN;
+        inputs = row_of(p.linear.input, self.first_row + row) + k;
+        weights = static_cast<const weight *>(p.linear.weights.data) +
+                  p.run_of_strip(mesh_min(self.first_column / MESH_STRIP + strip, p.strips - 1), 0);
         input_step = ROWS_AT_ONCE * p.linear.input.stride;
-        input_place = row * T::INPUT_STRIDE + k;
-        weight_place = T::ROWS * T::INPUT_STRIDE + strip * T::STRIP_STRIDE + quad * 4;
+        input_place = pinned_address(stage + row * T::INPUT_STRIDE + k);
+        weight_place =
+            pinned_address(stage + T::ROWS * T::INPUT_STRIDE + strip * T::STRIP_STRIDE + first_copy * COPIED);
         rows_left = mesh_min(T::ROWS, p.linear.rows - self.first_row) - row;
-        terms_left = (p.runs - self.team) * MESH_RUN;
-        quads_left = whole_strip < p.strips ? STRIP_QUADS - quad : 0;
-        run = self.team;
-        own_term = quad / 2;
     }
 
-    __device__ void load_next(float *stage) {
-        if (terms_left > 0) {
-            const float *stored = weights + (mesh_shuffled_term(run, own_term) - own_term) * MESH_STRIP;
+    __device__ bool has_copy(int copy) const {
+        return STRIP_COPIES % STRIP_THREADS == 0 || first_copy + copy < STRIP_COPIES;
+    }
+
+    /* `stage` is in bytes, from the first. */
+    __device__ void load_next(int runs, unsigned stage) {
+        if (term < runs * MESH_RUN) {
+            const unsigned run = (unsigned)term / MESH_RUN;
+            const int own = first_copy * COPIED;
+            const weight *stored =
+                weights +
+                ((term + mesh_shuffled_term(run, own / MESH_STRIP)) * MESH_STRIP + own % MESH_STRIP);
 #pragma unroll
             for (int row = 0; row < T::ROWS; row += ROWS_AT_ONCE) {
-                copy_quad(stage + input_place + row * T::INPUT_STRIDE,
-                          inputs + row / ROWS_AT_ONCE * input_step, row < rows_left);
+                copy_quad(shared_floats(input_place + stage) + row * T::INPUT_STRIDE,
+                          inputs + (term + row / ROWS_AT_ONCE * input_step), row < rows_left);
             }
 #pragma unroll
-            for (int quad = 0; quad < STRIP_QUADS; quad += STRIP_THREADS) {
-                copy_quad(stage + weight_place + quad * 4, stored + quad * 4,
-                          (STRIP_QUADS % STRIP_THREADS == 0 ? 0 : quad) < quads_left);
+            for (int copy = 0; copy < STRIP_COPIES; copy += STRIP_THREADS) {
+                copy_quad(shared_floats(weight_place + stage) + copy * COPIED, stored + copy * COPIED,
+                          has_copy(copy));
             }
         }
         end_copy_group();
-        const bool ends_run = (terms_left - T::DEPTH) % MESH_RUN == 0;
-        const int step = T::DEPTH + (ends_run ? (T::TEAMS - 1) * MESH_RUN : 0);
-        inputs += step;
-        weights += step * MESH_STRIP;
-        terms_left -= step;
-        run += ends_run ? T::TEAMS : 0;
+        term += T::DEPTH;
+        term += T::TEAMS > 1 && term % MESH_RUN == 0 ? (T::TEAMS - 1) * MESH_RUN : 0;
+    }
+
+    /* Waits for the oldest slice, which is in `stage`. */
+    __device__ void await(mesh_dtype dtype, unsigned stage) const {
+        wait_for_copies<T::STAGES - 2>();
+#pragma unroll
+        for (int copy = 0; NARROW && copy < STRIP_COPIES; copy += STRIP_THREADS) {
+            if (has_copy(copy)) {
+                widen_in_place(dtype, shared_floats(weight_place + stage) + copy * COPIED);
+            }
+        }
+        __syncthreads();
     }
 };
 
+/* `inputs` and `weights` are the thread's first ones in shared memory. */
 template <typename T>
-DEVICE void multiply_slice(tile_thread<T> self, const float *stage,
+DEVICE void multiply_slice(const float *inputs, const float *weights,
                            float4 (&chains)[T::THREAD_ROWS][T::THREAD_QUADS]) {
-    const float *weights = stage + T::ROWS * T::INPUT_STRIDE;
 #pragma unroll
     for (int first = 0; first < T::DEPTH; first += 4) {
-        float4 inputs[T::THREAD_ROWS];
+        float4 factors[T::THREAD_ROWS];
 #pragma unroll
         for (int i = 0; i < T::THREAD_ROWS; i++) {
-            inputs[i] = quad_at(stage + self.row(i) * T::INPUT_STRIDE + first);
+            factors[i] = quad_at(inputs + i * T::DOWN * T::INPUT_STRIDE + first);
         }
 #pragma unroll
         for (int k = 0; k < 4; k++) {
             float4 row[T::THREAD_QUADS];
 #pragma unroll
             for (int quad = 0; quad < T::THREAD_QUADS; quad++) {
-                const unsigned column = self.column(quad);
-                row[quad] = quad_at(weights + column / MESH_STRIP * T::STRIP_STRIDE + column % MESH_STRIP +
-                                    (first + k) * MESH_STRIP);
+                row[quad] =
+                    quad_at(weights + quad * T::ACROSS / 2 * T::STRIP_STRIDE + (first + k) * MESH_STRIP);
             }
 #pragma unroll
             for (int i = 0; i < T::THREAD_ROWS; i++) {
 #pragma unroll
                 for (int n = 0; n < T::THREAD_QUADS; n++) {
                     const int quad = i % 2 == 0 ? n : T::THREAD_QUADS - 1 - n;
-                    add_product(chains[i][quad], element(inputs[i], k), row[quad], i % 2 != 0);
+                    add_product(chains[i][quad], element(factors[i], k), row[quad], i % 2 != 0);
                 }
             }
         }
@@ -218,7 +248,7 @@ DEVICE void finish_tile(const product &p, tile_thread<T> self, float4 (&sums)[T:
 }
 
 /* Blocks that run at the same time share weights. */
-template <typename T>
+template <typename T, bool NARROW>
 static __global__ void __launch_bounds__(T::THREADS, T::RESIDENT)
     multiply_tiles(mesh_probe probe, const __grid_constant__ product p) {
     tracer trace(probe);
@@ -227,8 +257,13 @@ static __global__ void __launch_bounds__(T::THREADS, T::RESIDENT)
     const tile_thread<T> self = {
         (int)(blockIdx.x % row_tiles) * T::ROWS, (int)(blockIdx.x / row_tiles) * T::COLUMNS,
         T::TEAMS == 1 ? 0 : (int)(threadIdx.x / T::TEAM_THREADS), (int)(threadIdx.x % T::TEAM_THREADS)};
-    slice_loader<T> loader(p, self);
+    constexpr unsigned STAGE_BYTES = T::STAGE_FLOATS * sizeof(float);
     float *stages = shared + self.team * T::SLICE_FLOATS;
+    slice_loader<T, NARROW> loader(p, self, stages);
+    const unsigned column = self.column(0);
+    const unsigned own_inputs = pinned_address(stages + self.row(0) * T::INPUT_STRIDE);
+    const unsigned own_weights = pinned_address(stages + T::ROWS * T::INPUT_STRIDE +
+                                                column / MESH_STRIP * T::STRIP_STRIDE + column % MESH_STRIP);
 
     float4 sums[T::OWN_QUADS];
 #pragma unroll
@@ -242,21 +277,21 @@ static __global__ void __launch_bounds__(T::THREADS, T::RESIDENT)
 
 #pragma unroll
     for (int stage = 0; stage < T::STAGES - 1; stage++) {
-        loader.load_next(stages + stage * T::STAGE_FLOATS);
+        loader.load_next(p.runs, stage * STAGE_BYTES);
     }
     prefetch_upcoming(p.linear);
-    int stage = 0;
+    unsigned stage = 0, free_stage = (T::STAGES - 1) * STAGE_BYTES; /* in bytes */
     for (int first_run = 0; first_run < p.runs; first_run += T::TEAMS) {
         float4 chains[T::THREAD_ROWS][T::THREAD_QUADS] = {};
 #pragma unroll 1
         for (int part = 0; part < T::SLICES_PER_RUN; part++) {
             trace.region(MESH_REGION_LOAD);
-            wait_for_copies<T::STAGES - 2>();
-            __syncthreads();
-            loader.load_next(stages + (stage > 0 ? stage - 1 : T::STAGES - 1) * T::STAGE_FLOATS);
+            loader.await(p.linear.weights.dtype, stage);
+            loader.load_next(p.runs, free_stage);
             trace.region(MESH_REGION_COMPUTE);
-            multiply_slice(self, stages + stage * T::STAGE_FLOATS, chains);
-            stage = stage < T::STAGES - 1 ? stage + 1 : 0;
+            multiply_slice<T>(shared_floats(own_inputs + stage), shared_floats(own_weights + stage), chains);
+            free_stage = stage;
+            stage = stage < (T::STAGES - 1) * STAGE_BYTES ? stage + STAGE_BYTES : 0;
         }
         add_chains(self, chains, p.runs - first_run, shared + T::STAGES * T::STAGE_FLOATS, sums);
     }

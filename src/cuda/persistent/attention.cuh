@@ -2,7 +2,10 @@
  *
  * A team of four warps takes a page. Before the query exists, two of them have its keys in registers, one
  * position a thread, and two its values, one component a thread. A short context stays in one block for each
- * head. A longer one is spread over several, which post their pages' results to the first. */
+ * row and head. A longer one is spread over several, which post their pages' results to the first.
+ *
+ * Earlier rows of the same sequence, as in a draft, have keys and values that other blocks are still writing.
+ * A block that needs them takes them from the mailbox, and writes the same values to the cache itself. */
 #pragma once
 
 #include "cuda/persistent/program.cuh"
@@ -11,17 +14,23 @@ namespace MESH_SET {
 
 constexpr int TEAM_WARPS = 4;
 constexpr int TEAM_THREADS = TEAM_WARPS * WARP;
+constexpr int TEAMS = WORKER_WARPS / TEAM_WARPS;
+/* So many of a block's pages are pulled into the L2 cache ahead of time. All blocks' pages would not fit. */
+constexpr int PREFETCHED_PAGES = TEAMS;
 
 /* The shared memory of this operation. The pages' parts follow it. */
 struct attention_memory {
     float newest[3][MESH_RUN]; /* query, key and value */
-    float scores[MAX_WORKER_WARPS / TEAM_WARPS][MESH_PAGE];
-    float weights[MAX_WORKER_WARPS / TEAM_WARPS][MESH_PAGE];
+    float scores[TEAMS][MESH_PAGE];
+    float weights[TEAMS][MESH_PAGE];
 };
 
 /* The pages that a block takes in every attention operation of a step. */
 struct attention_share {
+    int row;
+    int earlier_rows; /* of its sequence, in this batch */
     int position;
+    void *const *page_table;
     int head;
     int first_page;
     int end_page;
@@ -30,58 +39,99 @@ struct attention_share {
 
 #if __CUDA_ARCH__ >= 900
 
-/* Blocks are dealt to the heads in turn, so a head has gridDim.x / heads of them. Its first block takes all
- * the pages if it has a team for each. Otherwise each of its blocks takes an equal range, and some may get
- * none. */
-DEVICE attention_share share_of_block(const persistent_program &program, int position, int teams) {
+/* Blocks are dealt to all rows' heads in turn. A head's first block takes all the pages if it has a team for
+ * each. Otherwise each of its blocks takes an equal range, and some may get none. */
+DEVICE attention_share share_of_block(const persistent_program &program, int teams) {
     /* From the last block down: the first ones have the most strips of the linear layers. */
     const int block = gridDim.x - 1 - blockIdx.x;
+    const int heads = program.row_count * program.heads;
+    const int row = block % heads / program.heads;
+    const auto table_of = [&](int i) { return program.rows[i].page - program.rows[i].position / MESH_PAGE; };
+    int earlier_rows = 0;
+    while (earlier_rows < row && table_of(row - earlier_rows - 1) == table_of(row)) {
+        earlier_rows++;
+    }
+    const int position = program.rows[row].position;
     const int pages = position / MESH_PAGE + 1;
-    const int per_block = pages <= teams ? pages : mesh_divide_up(pages, gridDim.x / program.heads);
-    const int first_page = block / program.heads * per_block;
-    return {position, block % program.heads, first_page, mesh_min(pages, first_page + per_block), pages};
+    const int per_block = pages <= teams ? pages : mesh_divide_up(pages, gridDim.x / heads);
+    const int first_page = block / heads * per_block;
+    return {row,
+            earlier_rows,
+            position,
+            program.pages + table_of(row),
+            block % program.heads,
+            first_page,
+            mesh_min(pages, first_page + per_block),
+            pages};
 }
 
-DEVICE const float *keys_of(const persistent_program &program, const operation &op, int head, int page) {
-    return static_cast<const float *>(program.pages[page]) + op.layer_offset +
-           (size_t)head * 2 * PAGE_RUN_FLOATS;
+/* The earlier rows whose keys and values this block may need. */
+template <bool SEVERAL>
+DEVICE int earlier_rows_for(const attention_share &share) {
+    return SEVERAL && share.end_page * MESH_PAGE > share.position - share.earlier_rows ? share.earlier_rows
+                                                                                       : 0;
+}
+
+DEVICE const float *keys_of(const operation &op, const attention_share &share, int page) {
+    return static_cast<const float *>(share.page_table[page]) + op.layer_offset +
+           (size_t)share.head * 2 * PAGE_RUN_FLOATS;
+}
+
+DEVICE float await_value(const float *slot) {
+    uint32_t bits = peek(slot);
+    for (unsigned polls = 0; bits == EMPTY; count_poll(polls)) {
+        bits = peek(slot);
+    }
+    return mesh_from_bits(bits);
+}
+
+/* `part` is 0 for the query, 1 for the key and 2 for the value. */
+DEVICE int column_of(const persistent_program &program, int part, int head, int component) {
+    return (part * program.heads + head) * program.head_size + component;
+}
+
+DEVICE void cache_earlier_rows(const persistent_program &program, const operation &op,
+                               const attention_share &share, const row_place *places,
+                               const float *mailboxes) {
+    const int component = threadIdx.x % MESH_RUN;
+    const int column = column_of(program, 1 + threadIdx.x / MESH_RUN % 2, share.head, component);
+    for (int row = share.row - share.earlier_rows + threadIdx.x / TEAM_THREADS;
+         row < share.row && component < program.head_size; row += TEAMS) {
+        cached_at(program, op, places[row], column) = await_value(inbox_of(op, mailboxes, row) + column);
+    }
+    synchronize_workers();
 }
 
 /* The row's own key and value come with its query: the cache may not have them yet. */
-DEVICE void receive_newest(const persistent_program &program, const operation &op, int head,
-                           const float *mailboxes, attention_memory &memory) {
-    const int which = threadIdx.x / MESH_RUN;
+DEVICE void receive_newest(const persistent_program &program, const float *inbox, int head,
+                           attention_memory &memory) {
+    const int part = threadIdx.x / MESH_RUN;
     const int component = threadIdx.x % MESH_RUN;
-    if (which < 3) {
-        const float *slot =
-            mailboxes + op.inbox + (which * program.heads + head) * program.head_size + component;
-        uint32_t bits = 0;
-        unsigned polls = 0;
-        do {
-            count_poll(polls);
-            bits = component < program.head_size ? peek(slot) : 0;
-        } while (bits == EMPTY);
-        memory.newest[which][component] = mesh_from_bits(bits);
+    if (part < 3) {
+        memory.newest[part][component] = component < program.head_size
+                                             ? await_value(inbox + column_of(program, part, head, component))
+                                             : 0;
     }
-    synchronize_workers(program);
+    synchronize_workers();
 }
 
-/* Fills in the parts of the pages that other blocks took. */
-DEVICE void receive_parts(int threads, const float *posted, int first, int end, float *parts) {
+/* Fills in the parts of the pages that other blocks took. No one else reads them, so it empties their box. */
+DEVICE void receive_parts(float *posted, int first, int end, float *parts) {
     constexpr int AT_ONCE = 3;
 #pragma unroll 1
-    for (first += threadIdx.x; first < end; first += AT_ONCE * threads) {
+    for (first += threadIdx.x; first < end; first += AT_ONCE * WORKERS) {
         uint32_t bits[AT_ONCE] = {EMPTY};
         for (unsigned polls = 0; max(max(bits[0], bits[1]), bits[2]) == EMPTY; count_poll(polls)) {
 #pragma unroll
             for (int n = 0; n < AT_ONCE; n++) {
-                bits[n] = first + n * threads < end ? peek(posted + first + n * threads) : 0;
+                bits[n] = first + n * WORKERS < end ? peek(posted + first + n * WORKERS) : 0;
             }
         }
 #pragma unroll
         for (int n = 0; n < AT_ONCE; n++) {
-            if (first + n * threads < end) {
-                parts[first + n * threads] = mesh_from_bits(bits[n]);
+            if (first + n * WORKERS < end) {
+                parts[first + n * WORKERS] = mesh_from_bits(bits[n]);
+                posted[first + n * WORKERS] = mesh_from_bits(EMPTY);
             }
         }
     }
@@ -110,12 +160,13 @@ DEVICE void put_part(bool stays, float *parts, float *posted_parts, int index, f
 }
 
 DEVICE float *parts_in(float *work) {
-    return work + CHAINS_FLOATS + sizeof(attention_memory) / sizeof(float);
+    return work + sizeof(attention_memory) / sizeof(float);
 }
 
-DEVICE float *parts_box_of(const persistent_program &program, const operation &op, int head,
-                           float *mailboxes) {
-    return mailboxes + op.attention.parts_box + head * program.max_pages * PART_FLOATS;
+DEVICE float *parts_box_of(const persistent_program &program, const operation &op,
+                           const attention_share &share, float *mailboxes) {
+    return mailboxes + op.attention.parts_box +
+           (share.row * program.heads + share.head) * program.max_pages * PART_FLOATS;
 }
 
 /* The head's first block joins the parts of all its pages, and posts the result. */
@@ -123,61 +174,60 @@ template <mesh_cache_type CACHE>
 DEVICE void finish_attention(const persistent_program &program, const operation &op,
                              const attention_share &share, float *mailboxes, float *work, tracer &trace) {
     if (share.first_page == 0) {
-        receive_parts(program.warps * WARP, parts_box_of(program, op, share.head, mailboxes),
-                      share.end_page * PART_FLOATS, share.pages * PART_FLOATS, parts_in(work));
-        synchronize_workers(program);
+        receive_parts(parts_box_of(program, op, share, mailboxes), share.end_page * PART_FLOATS,
+                      share.pages * PART_FLOATS, parts_in(work));
+        synchronize_workers();
         if (threadIdx.x < program.head_size) {
             trace.region(MESH_REGION_STORE);
-            post_output(op, mailboxes, share.head * program.head_size + threadIdx.x,
+            post_output(op, mailboxes, share.row, share.head * program.head_size + threadIdx.x,
                         fold_parts<CACHE>(parts_in(work), share.pages, threadIdx.x));
         }
     }
-    synchronize_workers(program); /* the next operation stages its inputs over this memory */
+    synchronize_workers(); /* the next operation stages its inputs over this memory */
 }
 
+template <bool SEVERAL>
 DEVICE void run_attention(const persistent_program &program, const operation &op,
-                          const attention_share &share, float *mailboxes, float *work, tracer &trace) {
+                          const attention_share &share, const row_place *places, float *mailboxes,
+                          float *work, tracer &trace) {
     if (share.first_page >= share.pages) {
         return;
     }
-    auto &memory = *reinterpret_cast<attention_memory *>(work + CHAINS_FLOATS);
+    auto &memory = *reinterpret_cast<attention_memory *>(work);
     float *parts = parts_in(work);
-    float *posted_parts = parts_box_of(program, op, share.head, mailboxes);
-    const int teams = program.warps / TEAM_WARPS;
+    float *posted_parts = parts_box_of(program, op, share, mailboxes);
     const int team = threadIdx.x / TEAM_THREADS;
     const int lane = threadIdx.x % MESH_PAGE;
     const bool has_keys = threadIdx.x % TEAM_THREADS < MESH_PAGE;
     const bool folds = share.first_page == 0;
+    if (earlier_rows_for<SEVERAL>(share) > 0) {
+        cache_earlier_rows(program, op, share, places, mailboxes);
+    }
 
-    for (int first_page = share.first_page; first_page < share.end_page; first_page += teams) {
+    for (int first_page = share.first_page; first_page < share.end_page; first_page += TEAMS) {
         const int page = first_page + team;
-        const bool has_page = team < teams && page < share.end_page;
+        const bool has_page = page < share.end_page;
         const int newest = share.position - page * MESH_PAGE; /* past the page, for all but the last */
-        /* One position's key, or one component's values. Of the values, those from the newest position on are
-         * made zero, since their memory may hold anything. A key there gets no weight anyway. */
+        /* One position's key, or one component's values. */
         float held[MESH_RUN] = {};
         if (has_page) {
             trace.region(MESH_REGION_LOAD);
-            const float *own =
-                keys_of(program, op, share.head, page) + (has_keys ? 0 : PAGE_RUN_FLOATS) + lane;
-            const int wanted = has_keys ? MESH_RUN : newest;
+            if (page + PREFETCHED_PAGES < share.end_page && threadIdx.x % TEAM_THREADS == 0) {
+                prefetch_bytes(keys_of(op, share, page + PREFETCHED_PAGES),
+                               2 * PAGE_RUN_FLOATS * sizeof(float));
+            }
+            const float *own = keys_of(op, share, page) + (has_keys ? 0 : PAGE_RUN_FLOATS) + lane;
 #pragma unroll
             for (int i = 0; i < MESH_RUN; i++) {
                 held[i] = __ldcg(own + i * MESH_RUN);
             }
-            if (wanted < MESH_RUN) {
-#pragma unroll
-                for (int i = 0; i < MESH_RUN; i++) {
-                    held[i] = i < wanted ? held[i] : 0;
-                }
-            }
             trace.region(MESH_REGION_WAIT);
         }
         if (first_page == share.first_page) {
-            receive_newest(program, op, share.head, mailboxes, memory);
+            receive_newest(program, inbox_of(op, mailboxes, share.row), share.head, memory);
             trace.inputs_arrived();
         } else {
-            synchronize_workers(program);
+            synchronize_workers();
         }
 
         trace.region(MESH_REGION_COMPUTE);
@@ -195,15 +245,21 @@ DEVICE void run_attention(const persistent_program &program, const operation &op
             const float dot = run_chain(memory.newest[0], held);
             score = lane <= newest ? dot * op.attention.scale : -INFINITY;
             memory.scores[team][lane] = score;
+        } else if (has_page && newest < MESH_PAGE) {
+            /* Memory from the newest position on may hold anything. A key there gets no weight anyway. */
+#pragma unroll
+            for (int i = 0; i < MESH_RUN; i++) {
+                held[i] = i < newest ? held[i] : 0;
+            }
         }
-        synchronize_workers(program);
+        synchronize_workers();
         if (scores) {
             /* Integers have a reduction of their own. The order of NaNs does not matter. */
             const uint32_t key = mesh_order_key(fmaxf(score, memory.scores[team][lane ^ WARP]));
             top = mesh_from_order_key(__reduce_max_sync(ALL_LANES, key));
             weights[lane] = mesh_exp(score - top);
         }
-        synchronize_workers(program);
+        synchronize_workers();
         if (scores) {
             const float total = tree_of_lanes<WARP>(weights[lane] + weights[lane ^ WARP]);
             if (lane < 2) {

@@ -1,5 +1,9 @@
 /* The arithmetics of the persistent kernel's linear layers. Each says how an operation's inputs lie in
- * shared memory, and holds one thread's weights: one run of one column. */
+ * shared memory, where the runs of all rows are numbered through, and holds one thread's weights: one run of
+ * one column.
+ *
+ * `put_inputs` stores the quad that starts at input `first + offset`. The offset is a whole number of runs,
+ * and is given apart so that it costs no instruction where it is a constant. */
 #pragma once
 
 #include "cuda/i8.cuh"
@@ -8,22 +12,24 @@
 
 namespace MESH_SET {
 
+/* Its weights may be stored as F32, F16 or BF16. */
 struct float_column {
     static constexpr mesh_dtype DTYPE = MESH_F32;
-    static constexpr int RUN_FLOATS = MESH_RUN * MESH_STRIP; /* the size of one run of a strip */
     float weights[MESH_RUN];
 
-    /* `unit` starts at a multiple of four runs. */
-    __device__ void read(const float *unit, int run, int column) {
-        const float *own = unit + run * RUN_FLOATS + column;
-#pragma unroll
-        for (int k = 0; k < MESH_RUN; k++) {
-            weights[k] = (own + mesh_shuffled_term(run, k % 4) * MESH_STRIP)[k / 4 * 4 * MESH_STRIP];
-        }
+    /* The size of one run of a strip. */
+    static __device__ int run_bytes(const operation &op) {
+        return MESH_RUN * MESH_STRIP * mesh_dtype_size(op.dtype);
     }
 
-    static __device__ void put_inputs(float *inputs, int first, float4 quad) {
-        quad_at(inputs + spread(first)) = quad;
+    /* `unit` starts at a multiple of four runs. */
+    __device__ void read(const operation &op, const float *unit, int run, int column) {
+        read_run(op.dtype, unit, run * MESH_RUN * MESH_STRIP + column, run, weights,
+                 [](const auto *weight) { return *weight; });
+    }
+
+    static __device__ void put_inputs(float *inputs, unsigned first, int offset, float4 quad) {
+        quad_at(inputs + spread(first) + spread(offset)) = quad;
     }
 
     __device__ float multiply(const float *inputs, int run) const {
@@ -33,7 +39,6 @@ struct float_column {
 
 struct q8_column {
     static constexpr mesh_dtype DTYPE = MESH_Q8;
-    static constexpr int RUN_FLOATS = sizeof(mesh_q8_strip_run) / sizeof(float);
     static constexpr int PIECES = MESH_RUN / sizeof(int4);
     int4 weights[PIECES];
     float scale;
@@ -44,12 +49,16 @@ struct q8_column {
         float by_centers; /* this run's chain of the dot product with the weights' centers */
     };
 
+    static __device__ int run_bytes(const operation &) {
+        return sizeof(mesh_q8_strip_run);
+    }
+
     /* Columns take their pieces in different orders, which keeps them in different banks. */
     static __device__ int piece_of(int n) {
         return n ^ (threadIdx.x % MESH_STRIP / 2);
     }
 
-    __device__ void read(const float *unit, int run, int column) {
+    __device__ void read(const operation &, const float *unit, int run, int column) {
         const mesh_q8_strip_run &own = reinterpret_cast<const mesh_q8_strip_run *>(unit)[run];
 #pragma unroll
         for (int piece = 0; piece < PIECES; piece++) {
@@ -59,8 +68,8 @@ struct q8_column {
     }
 
     /* By half a warp, for a whole run. */
-    static __device__ void put_inputs(float *inputs, int first, float4 quad) {
-        input_run &run = reinterpret_cast<input_run *>(inputs)[first / MESH_RUN];
+    static __device__ void put_inputs(float *inputs, unsigned first, int offset, float4 quad) {
+        input_run &run = (reinterpret_cast<input_run *>(inputs) + first / MESH_RUN)[offset / MESH_RUN];
         const q8_quad made = quantize_quad(quad);
         reinterpret_cast<uint32_t *>(run.values)[first % MESH_RUN / 4] = made.values;
         if (first % MESH_RUN == 0) {
@@ -89,7 +98,7 @@ struct i8_column {
     using input_run = q8_column::input_run;
     int4 weights[PIECES];
 
-    __device__ void read(const float *unit, int run, int line) {
+    __device__ void read(const operation &, const float *unit, int run, int line) {
         const char *group = reinterpret_cast<const char *>(unit) + run / GROUP_RUNS * MESH_STRIP * MESH_GROUP;
 #pragma unroll
         for (int piece = 0; piece < PIECES; piece++) {
@@ -98,9 +107,9 @@ struct i8_column {
         }
     }
 
-    static __device__ void put_rotated(float *inputs, int first, const run_share<RUN_QUADS> &rotated,
-                                       float scale) {
-        input_run &run = reinterpret_cast<input_run *>(inputs)[first / MESH_RUN];
+    static __device__ void put_rotated(float *inputs, unsigned first, int offset,
+                                       const run_share<RUN_QUADS> &rotated, float scale) {
+        input_run &run = (reinterpret_cast<input_run *>(inputs) + first / MESH_RUN)[offset / MESH_RUN];
         reinterpret_cast<int *>(run.values)[own_offset(rotated) / 4] = quantized(rotated, inverse_of(scale));
         if (rotated.lane() == 0) {
             run.scale = scale;
@@ -108,10 +117,10 @@ struct i8_column {
     }
 
     /* By a warp, for a whole group. */
-    static __device__ void put_inputs(float *inputs, int first, float4 quad) {
+    static __device__ void put_inputs(float *inputs, unsigned first, int offset, float4 quad) {
         run_share<RUN_QUADS> run = {{quad}};
         rotate(run);
-        put_rotated(inputs, first, run, mesh_q8_scale(largest_among<WARP>(largest_magnitude(run))));
+        put_rotated(inputs, first, offset, run, mesh_q8_scale(largest_among<WARP>(largest_magnitude(run))));
     }
 
     __device__ float multiply(const float *inputs, int run) const {

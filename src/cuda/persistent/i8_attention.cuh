@@ -18,13 +18,14 @@ struct i8_attention_memory {
     uint8_t weights[MESH_PAGE];
 };
 
-static_assert(MAX_WORKER_WARPS * sizeof(i8_attention_memory) <= sizeof(attention_memory));
+static_assert(WORKER_WARPS * sizeof(i8_attention_memory) <= sizeof(attention_memory));
 
-DEVICE head_page &i8_page_of(const persistent_program &program, const operation &op, int head, int page) {
-    return reinterpret_cast<head_page *>(static_cast<char *>(program.pages[page]) + op.layer_offset)[head];
+DEVICE head_page &i8_head_of(const operation &op, void *page, int head) {
+    return reinterpret_cast<head_page *>(static_cast<char *>(page) + op.layer_offset)[head];
 }
 
-/* The row's own head. The warp's first half has the query and its second the key. Both have the value. */
+/* One head of a row of the batch. The warp's first half has the query and its second the key. Both have the
+ * value. */
 struct newest_head {
     run_share<RUN_QUADS> rotated;
     run_share<RUN_QUADS> value;
@@ -35,14 +36,13 @@ struct newest_head {
         return threadIdx.x % WARP >= RUN_QUADS;
     }
 
-    __device__ void receive(const persistent_program &program, const operation &op, int head,
-                            const float *mailboxes) {
+    __device__ void receive(const persistent_program &program, const float *inbox, int head) {
         const int width = program.heads * program.head_size;
-        const float *query = mailboxes + op.inbox + head * program.head_size + rotated.first_of(0);
+        const float *query = inbox + head * program.head_size + rotated.first_of(0);
         uint4 first = {}, second = {};
         for (unsigned polls = 0; rotated.first_of(0) < program.head_size; count_poll(polls)) {
-            first = peek_quad(query + (has_key() ? width : 0));
-            second = peek_quad(query + 2 * width);
+            peek_quad_if(true, query + (has_key() ? width : 0), first);
+            peek_quad_if(true, query + 2 * width, second);
             if (max(largest_word(first), largest_word(second)) != EMPTY) {
                 break;
             }
@@ -56,19 +56,51 @@ struct newest_head {
                   of_key = largest_among<WARP>(has_key() ? magnitude : 0);
         scale = mesh_q8_scale(has_key() ? of_key : of_query);
     }
+
+    /* This thread's four terms of the query or the key. */
+    __device__ int terms() const {
+        return rounded_bytes(rotated.quads[0], inverse_of(scale));
+    }
+
+    __device__ int value_bytes() const {
+        return rounded_bytes(value.quads[0], inverse_of(value_scale));
+    }
+
+    __device__ void store(head_page &page, int place) const {
+        const int line = mesh_i8_page_line(place), slot = mesh_i8_page_slot(place);
+        int8_t *word = has_key() ? page.runs[0].keys[line] + mesh_i8_run_offset(value.first_of(0))
+                                 : page.runs[0].values[0] + mesh_i8_value_offset(line, value.first_of(0));
+        *reinterpret_cast<int *>(word) = has_key() ? terms() : value_bytes();
+        if (threadIdx.x % WARP == RUN_QUADS) {
+            page.scales.key_scales[slot] = scale;
+            page.scales.value_logs[slot] = mesh_i8_value_log(value_scale);
+            page.scales.value_inverses[slot] = inverse_of(value_scale);
+        }
+    }
 };
 
+template <bool SEVERAL>
 DEVICE void run_i8_attention(const persistent_program &program, const operation &op,
-                             const attention_share &share, float *mailboxes, float *work, tracer &trace) {
+                             const attention_share &share, const row_place *places, float *mailboxes,
+                             float *work, tracer &trace) {
     if (share.first_page >= share.pages) {
         return;
     }
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    auto &memory = reinterpret_cast<i8_attention_memory *>(work + CHAINS_FLOATS)[warp];
-    float *posted_parts = parts_box_of(program, op, share.head, mailboxes);
-    for (int index = share.first_page + warp; index < share.end_page; index += program.warps) {
+    auto &memory = reinterpret_cast<i8_attention_memory *>(work)[warp];
+    float *posted_parts = parts_box_of(program, op, share, mailboxes);
+    if (earlier_rows_for<SEVERAL>(share) > 0) {
+        if (warp < share.earlier_rows) {
+            const int row = share.row - 1 - warp;
+            newest_head earlier;
+            earlier.receive(program, inbox_of(op, mailboxes, row), share.head);
+            earlier.store(i8_head_of(op, places[row].page, share.head), places[row].position % MESH_PAGE);
+        }
+        synchronize_workers();
+    }
+    for (int index = share.first_page + warp; index < share.end_page; index += WORKER_WARPS) {
         trace.region(MESH_REGION_LOAD);
-        head_page &page = i8_page_of(program, op, share.head, index);
+        head_page &page = i8_head_of(op, share.page_table[index], share.head);
         const int place = share.position - index * MESH_PAGE; /* past the page, for all but the last */
         const bool is_last = place < MESH_PAGE;
         const int line = is_last ? mesh_i8_page_line(place) : -1;
@@ -83,10 +115,10 @@ DEVICE void run_i8_attention(const persistent_program &program, const operation 
 
         trace.region(MESH_REGION_WAIT);
         newest_head newest;
-        newest.receive(program, op, share.head, mailboxes);
+        newest.receive(program, inbox_of(op, mailboxes, share.row), share.head);
         trace.inputs_arrived();
         trace.region(MESH_REGION_COMPUTE);
-        const int terms = rounded_bytes(newest.rotated.quads[0], inverse_of(newest.scale));
+        const int terms = newest.terms();
         if (!newest.has_key()) {
             reinterpret_cast<int *>(memory.query)[mesh_i8_run_offset(4 * lane) / 4] = terms;
         }
@@ -113,7 +145,7 @@ DEVICE void run_i8_attention(const persistent_program &program, const operation 
         const float2 softmax = held.weigh(dots, factor, place + 1, memory.weights);
         const int4 cached = held.mix(memory.weights);
         const int weight = is_last ? memory.weights[line] : 0;
-        const int value = rounded_bytes(newest.value.quads[0], value_inverse);
+        const int value = newest.value_bytes();
         const float4 mixed =
             floats_of({cached.x + weight * (int8_t)value, cached.y + weight * (int8_t)(value >> 8),
                        cached.z + weight * (int8_t)(value >> 16), cached.w + weight * (int8_t)(value >> 24)});
@@ -128,17 +160,7 @@ DEVICE void run_i8_attention(const persistent_program &program, const operation 
             put(MESH_RUN + lane, lane == 0 ? softmax.x : softmax.y);
         }
         if (is_last) {
-            const int slot = mesh_i8_page_slot(place);
-            int8_t *word =
-                newest.has_key()
-                    ? page.runs[0].keys[line] + mesh_i8_run_offset(newest.value.first_of(0))
-                    : page.runs[0].values[0] + mesh_i8_value_offset(line, newest.value.first_of(0));
-            *reinterpret_cast<int *>(word) = newest.has_key() ? terms : value;
-            if (lane == 0) {
-                page.scales.key_scales[slot] = key_scale;
-                page.scales.value_logs[slot] = value_log;
-                page.scales.value_inverses[slot] = value_inverse;
-            }
+            newest.store(page, place);
         }
     }
     finish_attention<MESH_CACHE_I8>(program, op, share, mailboxes, work, trace);

@@ -1,5 +1,5 @@
-/* The persistent kernel: the linear layers and attention of a one-row step in one launch, on Hopper and
- * later.
+/* The persistent kernel: the linear layers and attention of a step of a few rows in one launch, on Hopper
+ * and later.
  *
  * Such a step is a long line of small operations, so its time is set by how fast each hands over to the next.
  * Here one block stays on each multiprocessor. An operation posts each output to a mailbox in the L2 cache,
@@ -10,8 +10,10 @@
  * checks that wiring. The launch is cooperative, which ensures that all blocks run at once.
  *
  * A mailbox is used once in a launch, and a value has arrived when it is no longer EMPTY. There are two sets
- * of them. Launches take turns, and each empties the other set for the next. */
+ * of them. Launches take turns, and each empties what the one before it used of the other set. */
 #include <assert.h>
+
+#include <initializer_list>
 
 #include "cuda/persistent/i8_attention.cuh"
 #include "cuda/persistent/linear.cuh"
@@ -29,15 +31,13 @@ DEVICE void feed(const persistent_program &program, const operation *operations,
     for (int index = 0; index < program.count; index++) {
         const operation &op = operations[index];
         const bool attention_is_next = index + 1 < program.count && operations[index + 1].weights == nullptr;
-        if (attention_is_next) {
-            for (int page = share.first_page + lane; page < share.end_page; page += WARP) {
-                const operation &next = operations[index + 1];
-                if constexpr (Column::DTYPE == MESH_I8) {
-                    prefetch_bytes(&i8_page_of(program, next, share.head, page), sizeof(head_page));
-                } else {
-                    prefetch_bytes(keys_of(program, next, share.head, page),
-                                   2 * PAGE_RUN_FLOATS * sizeof(float));
-                }
+        const int page = share.first_page + lane;
+        if (attention_is_next && page < share.end_page) {
+            const operation &next = operations[index + 1];
+            if constexpr (Column::DTYPE == MESH_I8) {
+                prefetch_bytes(&i8_head_of(next, share.page_table[page], share.head), sizeof(head_page));
+            } else if (lane < PREFETCHED_PAGES) {
+                prefetch_bytes(keys_of(next, share, page), 2 * PAGE_RUN_FLOATS * sizeof(float));
             }
         }
         /* All blocks read the same small vectors, so six lanes of one block ask for them. */
@@ -60,35 +60,51 @@ DEVICE void feed(const persistent_program &program, const operation *operations,
     }
 }
 
-DEVICE void empty_mailboxes(const persistent_program &program, int set) {
-    uint4 *quads = reinterpret_cast<uint4 *>(program.mailboxes + (size_t)set * program.mailbox_floats);
-    const int threads = program.warps * WARP;
-    for (int i = blockIdx.x * threads + threadIdx.x; i < program.mailbox_floats / 4;
-         i += gridDim.x * threads) {
-        quads[i] = {EMPTY, EMPTY, EMPTY, EMPTY};
+/* A worker holds 64 weights throughout, and what it spills finds no room in the L1 cache. So the last
+ * warpgroup hands over most of its 128 registers. Only Hopper's own target has the instruction. */
+template <bool IS_WORKER>
+DEVICE void share_registers() {
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+    if constexpr (IS_WORKER) {
+        asm volatile("setmaxnreg.inc.sync.aligned.u32 160;");
+    } else {
+        asm volatile("setmaxnreg.dec.sync.aligned.u32 32;");
+    }
+#endif
+}
+
+DEVICE void empty_mailboxes(float *mailboxes, int floats) {
+    for (int i = blockIdx.x * WORKERS + threadIdx.x; i < floats / 4; i += gridDim.x * WORKERS) {
+        reinterpret_cast<uint4 *>(mailboxes)[i] = {EMPTY, EMPTY, EMPTY, EMPTY};
     }
 }
 
 #endif
 
-template <typename Column>
-static __global__ void __launch_bounds__((MAX_WORKER_WARPS + 1) * WARP, 1)
+template <typename Column, int ROWS>
+static __global__ void __launch_bounds__(THREADS, 1)
     run_program([[maybe_unused]] const __grid_constant__ persistent_program program) {
 #if __CUDA_ARCH__ >= 900
     extern __shared__ __align__(128) float shared[];
-    __shared__ slot_barriers barriers[MAX_WORKER_WARPS * SLOTS_PER_WARP];
+    __shared__ slot_barriers barriers[MAX_SLOTS];
     __shared__ operation operations[MESH_MAX_DEFERRED_CALLS];
     __shared__ attention_share share;
-    __shared__ float *newest_page;
-    __shared__ int set; /* of mailboxes */
-    ring_cursor ring = {{program.warps * SLOTS_PER_WARP}, shared + program.work_floats, barriers};
+    __shared__ row_place places[MESH_MAX_DEFERRED_ROWS];
+    __shared__ int set;          /* of mailboxes */
+    __shared__ int stale_floats; /* of the other set */
+    ring_cursor ring = {{program.layout.ring_slots}, shared + program.layout.work_floats, barriers};
     /* A graph replays the same arguments, so the kernel counts its own launches: each takes a ticket a block.
      */
-    const unsigned long long ticket = threadIdx.x == 0 ? atomicAdd(program.blocks_started, 1) : 0;
+    mesh_mailbox_turns turns = {};
+    if (threadIdx.x == 0) {
+        turns = {atomicAdd(&program.turns->blocks_started, 1),
+                 {__ldcg(&program.turns->used_floats[0]), __ldcg(&program.turns->used_floats[1])}};
+    }
     if (threadIdx.x == WARP) {
-        share = share_of_block(program, program.row->position,
-                               program.warps / (Column::DTYPE == MESH_I8 ? 1 : TEAM_WARPS));
-        newest_page = static_cast<float *>(program.pages[program.row->page]);
+        share = share_of_block(program, Column::DTYPE == MESH_I8 ? WORKER_WARPS : TEAMS);
+    }
+    if (const unsigned row = threadIdx.x - 2 * WARP; row < rows_of<ROWS>(program)) {
+        places[row] = {program.pages[program.rows[row].page], program.rows[row].position};
     }
     if (threadIdx.x < ring.size) {
         initialize(barriers[threadIdx.x], WARP);
@@ -99,111 +115,153 @@ static __global__ void __launch_bounds__((MAX_WORKER_WARPS + 1) * WARP, 1)
             reinterpret_cast<const uint64_t *>(program.operations)[i];
     }
     if (threadIdx.x == 0) {
-        set = ticket / gridDim.x % 2;
+        set = turns.blocks_started / gridDim.x % 2;
+        stale_floats = set == 0 ? turns.used_floats[1] : turns.used_floats[0];
+        if (blockIdx.x == 0) {
+            program.turns->used_floats[set] = program.used_floats;
+        }
     }
     __syncthreads();
-    if (threadIdx.x / WARP == program.warps) {
-        feed<Column>(program, operations, share, ring);
+    if (threadIdx.x >= WORKERS) {
+        share_registers<false>();
+        if (threadIdx.x < WORKERS + WARP) {
+            feed<Column>(program, operations, share, ring);
+        }
         return;
     }
+    share_registers<true>();
 
     float *mailboxes = program.mailboxes + (size_t)set * program.mailbox_floats;
-    empty_mailboxes(program, 1 - set);
+    float *past_chains = shared + program.layout.chain_floats;
+    empty_mailboxes(program.mailboxes + (size_t)(1 - set) * program.mailbox_floats, stale_floats);
     for (const operation *op = operations; op < operations + program.count; op++) {
-        tracer trace(op->probe,
-                     Column::DTYPE == MESH_I8 && op->weights == nullptr ? 0 : program.warps * WARP - 1);
+        tracer trace(op->probe, Column::DTYPE == MESH_I8 && op->weights == nullptr ? 0 : WORKERS - 1);
         if (op->weights != nullptr) {
-            run_linear<Column>(program, *op, mailboxes, newest_page, share.position, ring, shared, trace);
+            run_linear<Column, ROWS>(program, *op, mailboxes, places, ring, shared, trace);
         } else if constexpr (Column::DTYPE == MESH_I8) {
-            run_i8_attention(program, *op, share, mailboxes, shared, trace);
+            run_i8_attention<(ROWS > 1)>(program, *op, share, places, mailboxes, past_chains, trace);
         } else {
-            run_attention(program, *op, share, mailboxes, shared, trace);
+            run_attention<(ROWS > 1)>(program, *op, share, places, mailboxes, past_chains, trace);
         }
     }
 #endif
 }
 
-constexpr int STATIC_BYTES = MESH_MAX_DEFERRED_CALLS * sizeof(operation) + 640;
+using program_kernel = void (*)(persistent_program);
 
-struct block_shape {
-    int warps;
-    int work_floats;
-    int shared_bytes;
-    int max_pages;
-};
+/* The ROWS of the kernel that runs so many rows. */
+static int padded(int rows) {
+    return rows <= 2 ? rows : rows <= 4 ? 4 : 8;
+}
+
+template <typename Column>
+static program_kernel kernel_for(int rows) {
+    static_assert(MESH_MAX_DEFERRED_ROWS == 8);
+    return rows == 1   ? run_program<Column, 1>
+           : rows == 2 ? run_program<Column, 2>
+           : rows <= 4 ? run_program<Column, 4>
+                       : run_program<Column, 8>;
+}
+
+static program_kernel kernel_for(mesh_dtype dtype, int rows) {
+    return dtype == MESH_I8   ? kernel_for<i8_column>(rows)
+           : dtype == MESH_Q8 ? kernel_for<q8_column>(rows)
+                              : kernel_for<float_column>(rows);
+}
+
+constexpr int STATIC_BYTES = MESH_MAX_DEFERRED_CALLS * sizeof(operation) + 768;
 
 static int runs_for(const mesh_config &config, int inputs) {
     return mesh_round_up(inputs, config.matrix_type == MESH_MATRIX_I8 ? GROUP_RUNS * MESH_RUN : MESH_RUN) /
            MESH_RUN;
 }
 
-/* Shared memory is the work space and then the ring. The work space starts with the chains. After them come a
- * linear layer's inputs, in up to three forms if it has a norm, or attention's memory. The ring gets the
- * rest, and there are as many worker warps as it has pairs of slots. */
-static block_shape shape_for(const mesh_launch *launch) {
-    const mesh_config &config = launch->config;
-    const int max_pages = mesh_divide_up(config.context_length, MESH_PAGE);
-    const int input_runs = mesh_max(3 * runs_for(config, config.width), runs_for(config, config.inner_width));
-    const int attention_floats = sizeof(attention_memory) / sizeof(float) + max_pages * PART_FLOATS;
-    const int work_floats =
-        mesh_round_up(CHAINS_FLOATS + mesh_max(input_runs * RUN_STRIDE, attention_floats), LINE_FLOATS);
-    const int room = (launch->shared_bytes - STATIC_BYTES) / (int)sizeof(float) - work_floats;
-    const int warps = mesh_min(MAX_WORKER_WARPS, room / (SLOTS_PER_WARP * SLOT_FLOATS));
-    return {warps, work_floats, (work_floats + warps * SLOTS_PER_WARP * SLOT_FLOATS) * (int)sizeof(float),
-            max_pages};
-}
-
-/* The room that one strip takes among the chains; run_linear says why the count is odd. */
+/* The room that one row of a strip takes among the chains; run_linear says why the count is odd. */
 static int strip_chain_floats(int runs) {
     return (mesh_divide_up(runs, RUNS_PER_WARP) | 1) * WARP;
 }
 
-int mailbox_floats(const mesh_launch *launch) {
+/* Sets out a block's shared memory for so many rows: the chains, an operation's own memory, and the ring,
+ * which gets the rest. inputs.cuh says what a linear layer keeps in its own memory. */
+static block_layout layout_for(const mesh_launch *launch, int rows, bool quantized) {
+    constexpr int FEWEST_CHAIN_FLOATS = 1280;
     const mesh_config &config = launch->config;
-    const int widest = mesh_max(config.width, config.inner_width);
+    const int runs = runs_for(config, config.width);
+    const int widest_runs = mesh_max(runs, runs_for(config, config.inner_width));
+    const int quantized_run_floats = quantized ? sizeof(q8_column::input_run) / sizeof(float) : 0;
+    const int with_norm = rows * runs * (2 * RUN_STRIDE + quantized_run_floats) + 2 * runs * MESH_RUN;
+    const int wide =
+        (rows > 1 ? WORKER_WARPS * streamed_rows(rows) * RUNS_PER_WARP : widest_runs) * RUN_STRIDE;
+    const int attention = sizeof(attention_memory) / sizeof(float) +
+                          mesh_divide_up(config.context_length, MESH_PAGE) * PART_FLOATS;
+    const int chain_floats = mesh_max(FEWEST_CHAIN_FLOATS, rows * strip_chain_floats(widest_runs));
+    const int work_floats =
+        mesh_round_up(chain_floats + mesh_max(mesh_max(with_norm, wide), attention), LINE_FLOATS);
+    const int room = (launch->shared_bytes - STATIC_BYTES) / (int)sizeof(float) - work_floats;
+    return {chain_floats, work_floats, mesh_min(MAX_SLOTS, room / SLOT_FLOATS)};
+}
+
+int deferred_rows(const mesh_launch *launch) {
+    const mesh_config &config = launch->config;
     const int head_size = config.width / config.heads;
     const bool suits_heads =
         head_size <= MESH_RUN && (config.cache_type != MESH_CACHE_I8 || head_size % 4 == 0);
-    if (!launch->hopper || config.attended_pages > 0 || !suits_heads ||
-        config.heads > launch->multiprocessors ||
-        strip_chain_floats(runs_for(config, widest)) > CHAINS_FLOATS) {
+    if (!launch->hopper || config.attended_pages > 0 || !suits_heads) {
         return 0;
     }
-    const block_shape shape = shape_for(launch);
-    if (shape.warps < 2 * TEAM_WARPS) {
-        return 0;
+    int rows = mesh_min(MESH_MAX_DEFERRED_ROWS, launch->multiprocessors / config.heads);
+    while (rows > 0 && (layout_for(launch, padded(rows), true).ring_slots < WORKER_WARPS ||
+                        rows * runs_for(config, config.width) > WORKERS)) {
+        rows--;
     }
-    constexpr int CALLS_PER_LAYER = 5;
-    const int layer_floats = mesh_outbox_floats(3 * config.width) + 3 * mesh_outbox_floats(config.width) +
-                             mesh_outbox_floats(config.inner_width) + mesh_parts_box_floats(&config);
-    return mesh_min(config.layers, mesh_divide_up(MESH_MAX_DEFERRED_CALLS, CALLS_PER_LAYER)) * layer_floats;
+    return rows;
 }
 
 cudaError_t prepare_persistent(int shared_bytes) {
-    MESH_CUDA_TRY(allow_shared_bytes(run_program<q8_column>, shared_bytes - STATIC_BYTES));
-    MESH_CUDA_TRY(allow_shared_bytes(run_program<i8_column>, shared_bytes - STATIC_BYTES));
-    return allow_shared_bytes(run_program<float_column>, shared_bytes - STATIC_BYTES);
+    for (const mesh_dtype dtype : {MESH_F32, MESH_Q8, MESH_I8}) {
+        for (int rows = 1; rows <= MESH_MAX_DEFERRED_ROWS; rows *= 2) {
+            MESH_CUDA_TRY(allow_shared_bytes(kernel_for(dtype, rows), shared_bytes - STATIC_BYTES));
+        }
+    }
+    return cudaSuccess;
 }
 
-static operation operation_for(const mesh_launch *launch, int warps, const mesh_deferred_call &call) {
+/* As many as have room for their chains and a thread for each output. If that is not all of a block's, then
+ * as many as give each warp the same number of units. */
+static int strips_at_once(const persistent_program &program, const operation &op) {
+    const int most =
+        mesh_min(program.layout.chain_floats / (padded(program.row_count) * strip_chain_floats(op.runs)),
+                 WORKERS / (padded(program.row_count) * MESH_STRIP));
+    int even = most;
+    while (even > 0 && even * op.units_per_strip % WORKER_WARPS != 0) {
+        even--;
+    }
+    return most > op.strips_per_block || even == 0 ? most : even;
+}
+
+static operation operation_for(const mesh_launch *launch, const persistent_program &program,
+                               const mesh_deferred_call &call) {
     const mesh_config &config = launch->config;
     const bool is_i8 = config.matrix_type == MESH_MATRIX_I8;
     operation op = {};
     if (call.is_attention) {
         op.output = call.attention.output.data;
-        op.outputs = launch->config.width;
+        op.output_stride = call.attention.output.stride;
+        op.inputs = 3 * config.width;
+        op.outputs = config.width;
         op.attention.scale = call.attention.scale;
         op.layer_offset = (is_i8 ? mesh_i8_head_offset : mesh_keys_offset)(&config, call.attention.layer, 0);
     } else {
         const product p = product_for(launch, &call.linear);
-        op.weights = static_cast<const float *>(p.linear.weights.data);
+        op.weights = static_cast<const char *>(p.linear.weights.data);
+        op.dtype = p.linear.weights.dtype;
         op.bias = p.linear.bias;
         op.norm = p.linear.norm;
         op.scales = p.linear.weights.scales;
         op.centers = p.linear.weights.centers;
         op.spreads = p.linear.weights.spreads;
-        op.input = p.linear.input.data;
         op.output = p.linear.output.data;
+        op.output_stride = p.linear.output.stride;
         op.inputs = p.linear.weights.inputs;
         op.outputs = p.linear.weights.outputs;
         op.runs = runs_for(config, op.inputs);
@@ -213,7 +271,8 @@ static operation operation_for(const mesh_launch *launch, int warps, const mesh_
         op.strip_reciprocal = (1u << 31) / op.units_per_strip;
         op.strips_per_block = op.strips / launch->multiprocessors;
         op.blocks_with_more = op.strips % launch->multiprocessors;
-        op.strips_at_once = mesh_min(CHAINS_FLOATS / strip_chain_floats(op.runs), warps * WARP / MESH_STRIP);
+        op.strips_at_once = strips_at_once(program, op);
+        op.streams_inputs = program.row_count > 1 && op.norm.gain == nullptr && op.inputs > config.width;
         op.epilogue = p.linear.epilogue;
         op.layer_offset = p.cache.layer_offset;
     }
@@ -223,41 +282,43 @@ static operation operation_for(const mesh_launch *launch, int warps, const mesh_
 
 cudaError_t run_deferred(const mesh_launch *launch, const mesh_deferred_call *calls, int count) {
     const mesh_config &config = launch->config;
-    const block_shape shape = shape_for(launch);
+    /* The first call is a linear layer, and all have its rows and its arithmetic. */
+    const mesh_linear &first = calls[0].linear;
+    const mesh_dtype dtype = first.weights.dtype;
     persistent_program program = {{},
                                   count,
+                                  first.rows,
+                                  first.input,
                                   launch->batch.rows,
                                   launch->batch.pages,
                                   launch->mailboxes,
-                                  launch->mailbox_floats,
-                                  launch->persistent_blocks_started,
-                                  shape.work_floats,
-                                  shape.warps,
+                                  launch->deferred_rows * launch->mailbox_floats,
+                                  0,
+                                  launch->mailbox_turns,
+                                  layout_for(launch, padded(first.rows), !mesh_is_float(dtype)),
                                   config.heads,
                                   config.width / config.heads,
-                                  shape.max_pages,
+                                  mesh_divide_up(config.context_length, MESH_PAGE),
                                   config.activation,
                                   config.epsilon};
-    int used = 0;
+    /* Outboxes are laid out from the start of a set. Boxes for parts, which their readers empty, lie at its
+     * end. */
+    int parts_box = program.mailbox_floats;
     for (int i = 0; i < count; i++) {
-        operation &op = program.operations[i] = operation_for(launch, shape.warps, calls[i]);
+        operation &op = program.operations[i] = operation_for(launch, program, calls[i]);
         op.inbox = i > 0 ? program.operations[i - 1].outbox : NO_MAILBOX;
-        op.outbox = i + 1 < count ? used : NO_MAILBOX;
-        used += i + 1 < count ? mesh_outbox_floats(op.outputs) : 0;
+        op.outbox = i + 1 < count ? program.used_floats : NO_MAILBOX;
+        program.used_floats += i + 1 < count ? first.rows * mesh_outbox_floats(op.outputs) : 0;
         if (calls[i].is_attention) {
-            op.attention.parts_box = used;
-            used += mesh_parts_box_floats(&config);
+            op.attention.parts_box = parts_box -= first.rows * mesh_parts_box_floats(&config);
         }
     }
-    assert(used <= launch->mailbox_floats);
+    assert(program.used_floats <= parts_box);
     void *arguments[] = {&program};
-    /* The first call is a linear layer, and all have its type of matrix. */
-    const mesh_dtype dtype = calls[0].linear.weights.dtype;
-    const auto kernel = dtype == MESH_I8   ? run_program<i8_column>
-                        : dtype == MESH_Q8 ? run_program<q8_column>
-                                           : run_program<float_column>;
+    const program_kernel kernel = kernel_for(dtype, first.rows);
+    const int shared_floats = program.layout.work_floats + program.layout.ring_slots * SLOT_FLOATS;
     MESH_CUDA_TRY(cudaLaunchCooperativeKernel((const void *)kernel, dim3(launch->multiprocessors),
-                                              dim3((shape.warps + 1) * WARP), arguments, shape.shared_bytes,
+                                              dim3(THREADS), arguments, shared_floats * sizeof(float),
                                               launch->stream));
     /* Under `i8` it is attention that writes the cache. */
     const mesh_deferred_call &last = calls[count - 1];

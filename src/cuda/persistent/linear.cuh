@@ -6,150 +6,16 @@
  * column.
  *
  * A warp has its first unit's weights in registers before the inputs exist. Each thread leaves its run's
- * chain in shared memory. Then one thread for each output adds up the chains in order, and posts the result.
- */
+ * chain for each row in shared memory. Then one thread for each output adds up the chains in order, and posts
+ * the result. */
 #pragma once
 
+#include "cuda/persistent/inputs.cuh"
 #include "cuda/persistent/ring.cuh"
 
 namespace MESH_SET {
 
 #if __CUDA_ARCH__ >= 900
-
-/* Waits for the operation's inputs, and leaves them in shared memory, padded with zeros to whole runs. A
- * thread polls two quads at once, so that their latencies overlap. */
-template <typename Column>
-DEVICE void receive_inputs(const persistent_program &program, const operation &op, const float *mailboxes,
-                           float *staged) {
-    const bool posted = op.inbox != NO_MAILBOX;
-    const float *source = posted ? mailboxes + op.inbox : op.input;
-    const int step = program.warps * WARP * 4;
-    const int count = op.inputs;
-#pragma unroll 1
-    for (int i = threadIdx.x * 4; i < op.runs * MESH_RUN; i += 2 * step) {
-        uint4 first = {};
-        uint4 second = {};
-        unsigned polls = 0;
-        do {
-            count_poll(polls);
-            first = i < count ? peek_quad(source + i) : first;
-            second = i + step < count ? peek_quad(source + i + step) : second;
-        } while (posted && max(largest_word(first), largest_word(second)) == EMPTY);
-        Column::put_inputs(staged, i, floats_from_bits(first));
-        if (i + step < op.runs * MESH_RUN) {
-            Column::put_inputs(staged, i + step, floats_from_bits(second));
-        }
-    }
-    synchronize_workers(program);
-}
-
-/* The chains of the normed row's dot product with the centers, beside the quantized inputs. */
-DEVICE void multiply_centers(const operation &op, const float *normed, float *inputs) {
-    if (threadIdx.x < op.runs) {
-        alignas(float4) float centers[MESH_RUN];
-#pragma unroll
-        for (int k = 0; k < MESH_RUN; k += 4) {
-            quad_at(centers + k) = __ldg(&quad_at(op.centers + threadIdx.x * MESH_RUN + k));
-        }
-        reinterpret_cast<q8_column::input_run *>(inputs)[threadIdx.x].by_centers =
-            run_chain(normed + threadIdx.x * RUN_STRIDE, centers);
-    }
-}
-
-DEVICE float add_center_chains(const operation &op, const float *inputs) {
-    float sum = 0;
-    for (int run = 0; run < op.runs; run++) {
-        sum += reinterpret_cast<const q8_column::input_run *>(inputs)[run].by_centers;
-    }
-    return sum;
-}
-
-/* `i8` gives a normed row one scale, so the warps first agree on its largest magnitude. `quad_from(i)` is the
- * input from `i` on. A thread keeps its first quad, and makes any others twice. */
-template <typename QuadFrom>
-DEVICE void quantize_whole_row(const persistent_program &program, int padded, float *inputs,
-                               QuadFrom quad_from) {
-    __shared__ int of_warps[MAX_WORKER_WARPS];
-    const int own = threadIdx.x * 4, step = program.warps * WARP * 4;
-    const auto rotated = [&](int i) {
-        run_share<RUN_QUADS> run = {{quad_from(i)}};
-        rotate(run);
-        return run;
-    };
-    run_share<RUN_QUADS> first = {};
-    int largest = 0;
-#pragma unroll 1
-    for (int i = own; i < padded; i += step) {
-        const run_share<RUN_QUADS> run = rotated(i);
-        largest = max(largest, largest_among<WARP>(largest_magnitude(run)));
-        first = i == own ? run : first;
-    }
-    if (threadIdx.x % WARP == 0) {
-        of_warps[threadIdx.x / WARP] = largest;
-    }
-    synchronize_workers(program);
-    const float scale = mesh_q8_scale(
-        largest_among<WARP>(threadIdx.x % WARP < program.warps ? of_warps[threadIdx.x % WARP] : 0));
-#pragma unroll 1
-    for (int i = own; i < padded; i += step) {
-        i8_column::put_rotated(inputs, i, i == own ? first : rotated(i), scale);
-    }
-}
-
-/* Returns the operation's inputs in shared memory, after its norm if it has one. An operation with centers
- * has one. */
-template <typename Column>
-DEVICE const float *stage_inputs(const persistent_program &program, const operation &op,
-                                 const float *mailboxes, float *staged, tracer &trace) {
-    constexpr bool QUANTIZED = Column::DTYPE != MESH_F32;
-    const int own = threadIdx.x * 4;
-    const int padded = op.runs * MESH_RUN;
-    const bool has_norm = op.norm.gain != nullptr;
-    const bool centered = QUANTIZED && op.centers != nullptr;
-    float4 gain = has_norm && own < padded ? __ldg(&quad_at(op.norm.gain + own)) : float4{};
-    float4 bias = has_norm && own < padded ? __ldg(&quad_at(op.norm.bias + own)) : float4{};
-    if (QUANTIZED && !has_norm) {
-        receive_inputs<Column>(program, op, mailboxes, staged);
-    } else {
-        receive_inputs<float_column>(program, op, mailboxes, staged);
-    }
-    trace.inputs_arrived();
-    trace.region(MESH_REGION_COMPUTE);
-    if (!has_norm) {
-        return staged;
-    }
-    float *inputs = staged + op.runs * RUN_STRIDE;
-    float *as_floats = inputs + op.runs * RUN_STRIDE;
-    const bool warp_has_inputs = own - threadIdx.x % WARP * 4 < padded;
-    const auto moments_of_row = [&] { return moments_of(staged, op.inputs, RUN_STRIDE, program.epsilon); };
-    const auto normed_quad = [&](const moments &m, int i) {
-        if (i > own) {
-            gain = __ldg(&quad_at(op.norm.gain + i));
-            bias = __ldg(&quad_at(op.norm.bias + i));
-        }
-        float4 normed = m.normalize(quad_at(staged + spread(i)), gain, bias, op.inputs - i);
-        if (centered) {
-            float_column::put_inputs(as_floats, i, normed);
-            normed = normed * __ldg(&quad_at(op.spreads + i));
-        }
-        return normed;
-    };
-    if constexpr (Column::DTYPE == MESH_I8) {
-        const moments m = warp_has_inputs ? moments_of_row() : moments{};
-        quantize_whole_row(program, padded, inputs, [&](int i) { return normed_quad(m, i); });
-    } else if (warp_has_inputs) {
-        const moments m = moments_of_row();
-#pragma unroll 1
-        for (int i = own; i < padded; i += program.warps * WARP * 4) {
-            Column::put_inputs(inputs, i, normed_quad(m, i));
-        }
-    }
-    synchronize_workers(program);
-    if (centered) {
-        multiply_centers(op, as_floats, inputs);
-    }
-    return inputs;
-}
 
 DEVICE float add_in_order(float sum, const float *chains, int units) {
     constexpr int AT_ONCE = 3;
@@ -168,19 +34,123 @@ DEVICE float add_in_order(float sum, const float *chains, int units) {
     return sum;
 }
 
-/* The row's own key and value go to `newest_page`, unless attention has yet to quantize them. `first_unit` is
- * the ring's place of this operation's first unit, and is moved on to the next operation's. */
-template <typename Column>
+/* Where a thread leaves its chains, one for each row. */
+struct chain_writer {
+    float *next;
+    int row_stride;
+    bool has_run; /* a strip's last unit may lack some, whose chains are zero */
+
+    /* Multiplies COUNT rows side by side, whose inputs lie `row_runs` runs apart. */
+    template <int COUNT, typename Column>
+    __device__ void multiply(const Column &weights, const float *inputs, int run, int row_runs) {
+        float chains[COUNT];
+#pragma unroll
+        for (int n = 0; n < COUNT; n++) {
+            chains[n] = weights.multiply(inputs, run + n * row_runs);
+        }
+#pragma unroll
+        for (int n = 0; n < COUNT; n++, next += row_stride) {
+            *next = has_run ? chains[n] : 0;
+        }
+    }
+};
+
+template <int ROWS, typename Column>
+DEVICE void multiply_staged(const Column &weights, const float *inputs, int rows, int run, int runs,
+                            chain_writer writer) {
+    constexpr int AT_ONCE = ROWS < 4 ? ROWS : 4;
+#pragma unroll 1
+    for (int row = 0; row < (ROWS > AT_ONCE ? rows : 1); row += AT_ONCE) {
+        writer.multiply<AT_ONCE>(weights, inputs, row * runs + run, runs);
+    }
+}
+
+template <int ROWS, typename Column>
+DEVICE void multiply_streamed(const Column &weights, const input_source &source, int rows, int unit_run,
+                              float *inputs, chain_writer writer, tracer &trace) {
+    constexpr int AT_ONCE = streamed_rows(ROWS);
+    input_stream<Column, ROWS> stream;
+#pragma unroll 1
+    for (int row = 0; row < (ROWS > AT_ONCE ? rows : 1); row += AT_ONCE) {
+        stream.receive(source, row, rows, unit_run, inputs);
+        trace.inputs_arrived();
+        writer.multiply<AT_ONCE>(weights, inputs, stream.first_run() + threadIdx.x % WARP / MESH_STRIP,
+                                 RUNS_PER_WARP);
+    }
+}
+
+/* The thread that adds up one output's chains, and what it reads before the inputs arrive. Adders are in the
+ * order of the chains. They are counted from the last thread down, because the last warp is the likeliest to
+ * have had no unit. */
+template <typename Column, int ROWS>
+struct adder {
+    int column;
+    bool has_output;
+    float bias;
+    float scale;
+    float before;
+
+    static __device__ unsigned index() {
+        return WORKERS - 1 - threadIdx.x;
+    }
+
+    static __device__ int row() {
+        return index() / MESH_STRIP % ROWS;
+    }
+
+    /* For the block's strips from `first_strip` to `end_strip - 1`. */
+    __device__ adder(const operation &op, int rows, int first_strip, int end_strip) {
+        const int strip = first_strip + index() / MESH_STRIP / ROWS;
+        const int line = (strip * gridDim.x + blockIdx.x) * MESH_STRIP + index() % MESH_STRIP;
+        column = Column::DTYPE == MESH_I8 ? mesh_i8_column_of(line) : line;
+        has_output = strip < end_strip && row() < rows && column < op.outputs;
+        bias = has_output && op.bias != nullptr ? __ldg(op.bias + column) : 0;
+        scale = has_output && Column::DTYPE == MESH_I8 ? __ldg(op.scales + column) : 0;
+        /* If an earlier operation of this launch wrote this, then this block did, and a barrier lies between.
+         */
+        before =
+            has_output && op.epilogue == MESH_ADD ? __ldcg(op.output + row() * op.output_stride + column) : 0;
+    }
+
+    /* A row's key and value go to its place, unless attention has yet to quantize them. */
+    __device__ void finish(const persistent_program &program, const operation &op, const float *chains,
+                           const float *inputs, const row_place *places, float *mailboxes) const {
+        const float start =
+            Column::DTYPE != MESH_F32 && op.centers != nullptr ? add_center_chains(op, row(), inputs) : bias;
+        if constexpr (Column::DTYPE == MESH_I8) {
+            const float sum =
+                fmaf(Column::add_up(chains, op.units_per_strip, op.norm.gain != nullptr), scale, start);
+            post_output(op, mailboxes, row(), column,
+                        i8_finished(op.epilogue, program.activation, sum, before));
+        } else {
+            const float sum = add_in_order(start, chains, op.units_per_strip);
+            const float value = finished(op.epilogue, program.activation, sum, before);
+            post_output(op, mailboxes, row(), column, value);
+            if (op.epilogue == MESH_APPEND && column >= program.heads * program.head_size) {
+                cached_at(program, op, places[row()], column) = value;
+            }
+        }
+    }
+};
+
+/* `first_unit` is the ring's place of this operation's first unit, and is moved on to the next operation's.
+ */
+template <typename Column, int ROWS>
 DEVICE void run_linear(const persistent_program &program, const operation &op, float *mailboxes,
-                       float *const &newest_page, const int &position, ring_cursor &first_unit, float *work,
-                       tracer &trace) {
+                       const row_place *places, ring_cursor &first_unit, float *work, tracer &trace) {
+    const int rows = rows_of<ROWS>(program);
+    const bool streams = ROWS > 1 && op.streams_inputs;
+    const int runs = op.runs;
     const int own_strips = own_strips_of(op);
     const int per_strip = op.units_per_strip;
     const int units = own_strips * per_strip;
     const int lane = threadIdx.x % WARP;
-    /* The chains lie as [strip][column][run]. With an odd number of quads in a column, neighbouring columns
-     * start in different banks. */
+    /* The chains lie as [strip][row][column][run]. With an odd number of quads in a column, neighbouring
+     * columns start in different banks. */
     const int column_stride = (per_strip | 1) * RUNS_PER_WARP;
+    if (own_strips == 0) {
+        return;
+    }
     int unit = threadIdx.x / WARP;
     ring_cursor ring = first_unit;
     ring.advance(unit);
@@ -188,67 +158,55 @@ DEVICE void run_linear(const persistent_program &program, const operation &op, f
 
     /* Left undefined on some path, these would hold their registers through all operations. */
     Column weights = {};
-    const float *inputs = nullptr;
     if (unit < units) {
         trace.region(MESH_REGION_LOAD);
-        ring.take(weights);
+        ring.take(op, weights);
         trace.region(MESH_REGION_WAIT);
     }
-    for (int first_strip = 0; first_strip < own_strips; first_strip += op.strips_at_once) {
-        const int end_strip = mesh_min(own_strips, first_strip + op.strips_at_once);
-        /* Adder n has column n % 8 of this round's strip n / 8. Adders are counted from the last thread down,
-         * because the last warp is the likeliest to have had no unit. */
-        const unsigned adder = program.warps * WARP - 1 - threadIdx.x;
-        const int line =
-            ((first_strip + adder / MESH_STRIP) * gridDim.x + blockIdx.x) * MESH_STRIP + adder % MESH_STRIP;
-        const int column = Column::DTYPE == MESH_I8 ? mesh_i8_column_of(line) : line;
-        const bool adds_up = first_strip + adder / MESH_STRIP < end_strip && column < op.outputs;
-        const float bias = adds_up && op.bias != nullptr ? __ldg(op.bias + column) : 0;
-        [[maybe_unused]] const float scale =
-            adds_up && Column::DTYPE == MESH_I8 ? __ldg(op.scales + column) : 0;
-        /* This is read before the inputs arrive. If an earlier operation of this launch wrote it, then this
-         * block did, and a barrier lies between. */
-        const float before = adds_up && op.epilogue == MESH_ADD ? __ldcg(op.output + column) : 0;
-        if (first_strip == 0) {
-            inputs = stage_inputs<Column>(program, op, mailboxes, work + CHAINS_FLOATS, trace);
-        } else {
-            synchronize_workers(program);
-        }
+    int first_strip = 0, end_strip = mesh_min(own_strips, op.strips_at_once);
+    adder<Column, ROWS> own(op, rows, first_strip, end_strip);
+    float *inputs = work + program.layout.chain_floats;
+    if (streams) {
+        synchronize_workers(); /* the last operation's adders have read their chains */
+    } else {
+        inputs = stage_inputs<Column, ROWS>(program, op, {program, op, mailboxes}, inputs, trace);
+    }
 
+    for (;;) {
         while (unit < end_strip * per_strip) {
             const int strip = strip_of_unit(op, unit);
-            const int run = (unit - strip * per_strip) * RUNS_PER_WARP + lane / MESH_STRIP;
-            const float chain = weights.multiply(inputs, mesh_min(run, op.runs - 1));
-            work[((strip - first_strip) * MESH_STRIP + lane % MESH_STRIP) * column_stride + run] =
-                run < op.runs ? chain : 0;
-            unit += program.warps;
-            if (unit < units) {
-                ring.advance(program.warps);
-                ring.take(weights);
-            }
-        }
-        synchronize_workers(program);
-
-        if (adds_up) {
-            trace.region(MESH_REGION_STORE);
-            const float start =
-                Column::DTYPE != MESH_F32 && op.centers != nullptr ? add_center_chains(op, inputs) : bias;
-            const float *chains = work + adder * column_stride;
-            if constexpr (Column::DTYPE == MESH_I8) {
-                const float sum =
-                    fmaf(Column::add_up(chains, per_strip, op.norm.gain != nullptr), scale, start);
-                post_output(op, mailboxes, column, i8_finished(op.epilogue, program.activation, sum, before));
+            const int first_run = (unit - strip * per_strip) * RUNS_PER_WARP;
+            const int run = first_run + lane / MESH_STRIP;
+            const int first_column = (strip - first_strip) * ROWS * MESH_STRIP + lane % MESH_STRIP;
+            const chain_writer writer = {work + first_column * column_stride + run,
+                                         MESH_STRIP * column_stride, run < runs};
+            if (streams) {
+                multiply_streamed<ROWS>(weights, {program, op, mailboxes}, rows, first_run, inputs, writer,
+                                        trace);
             } else {
-                const float value =
-                    finished(op.epilogue, program.activation, add_in_order(start, chains, per_strip), before);
-                post_output(op, mailboxes, column, value);
-                const int width = program.heads * program.head_size;
-                if (op.epilogue == MESH_APPEND && column >= width) {
-                    newest_page[op.layer_offset +
-                                cache_offset(width, program.head_size, position % MESH_PAGE, column)] = value;
-                }
+                multiply_staged<ROWS>(weights, inputs, rows, mesh_min(run, runs - 1), runs, writer);
+            }
+            unit += WORKER_WARPS;
+            if (unit < units) {
+                ring.advance(WORKER_WARPS);
+                ring.take(op, weights);
             }
         }
+        synchronize_workers();
+        if (streams) {
+            trace.inputs_arrived(); /* in case the thread that stamps had no unit */
+        }
+        if (own.has_output) {
+            trace.region(MESH_REGION_STORE);
+            own.finish(program, op, work + own.index() * column_stride, inputs, places, mailboxes);
+        }
+        if (end_strip == own_strips) {
+            return;
+        }
+        first_strip = end_strip;
+        end_strip = mesh_min(own_strips, first_strip + op.strips_at_once);
+        own = {op, rows, first_strip, end_strip};
+        synchronize_workers();
     }
 }
 

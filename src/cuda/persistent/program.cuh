@@ -7,22 +7,22 @@
 
 namespace MESH_SET {
 
-constexpr int MAX_WORKER_WARPS = 12;
+constexpr int WORKER_WARPS = 12;
+constexpr int WORKERS = WORKER_WARPS * WARP;
+/* One more warp fills the ring. It brings a whole warpgroup, so that it can give its registers away. */
+constexpr int THREADS = WORKERS + 4 * WARP;
 constexpr int RUNS_PER_WARP = WARP / MESH_STRIP;
-/* The work space starts with this room for chains: the results of runs, which wait there to be added up. */
-constexpr int CHAINS_FLOATS = 1280;
 constexpr int PART_FLOATS = MESH_PART_FLOATS;
 constexpr uint32_t EMPTY = UINT32_MAX; /* a NaN that is never posted */
 constexpr int NO_MAILBOX = -1;
 
 /* One operation. It is attention if it has no weights. */
 struct operation {
-    const float *weights;
+    const char *weights;
     const float *bias;
     mesh_norm norm;
     const float *centers;
     const float *spreads;
-    const float *input; /* read only if there is no `inbox` */
     float *output;
     size_t layer_offset; /* in a cache page: floats, or bytes for `i8` */
     mesh_probe probe;
@@ -34,8 +34,9 @@ struct operation {
             float scale;
         } attention;
     };
-    int inbox; /* offsets into the mailboxes */
+    int inbox; /* offsets into the mailboxes, of row 0 */
     int outbox;
+    int output_stride;
     int inputs;
     int outputs;
     int strips;
@@ -44,22 +45,34 @@ struct operation {
     short units_per_strip;
     short strips_per_block; /* rounded down */
     short blocks_with_more; /* the first so many blocks have one strip more */
-    int strips_at_once;     /* whose chains fit in the work space */
+    short strips_at_once;   /* whose chains fit in the work space */
+    short streams_inputs;   /* each warp receives those of its own unit, and the block stages none */
+    mesh_dtype dtype;
     mesh_epilogue epilogue;
 };
 
 static_assert(sizeof(operation) == 128);
 
+/* Shared memory starts with room for chains: the results of runs, which wait there to be added up. An
+ * operation's own memory follows, and after those two, which are the work space, the ring. */
+struct block_layout {
+    int chain_floats;
+    int work_floats;
+    int ring_slots;
+};
+
 struct persistent_program {
     operation operations[MESH_MAX_DEFERRED_CALLS];
     int count;
-    const mesh_row *row;
-    void *const *pages; /* the row's own table, since there is no other */
+    int row_count;
+    mesh_rows input; /* of the first operation, which has no inbox */
+    const mesh_row *rows;
+    void *const *pages;
     float *mailboxes;   /* two sets: one in use, and one being emptied for the next launch */
-    int mailbox_floats;
-    unsigned long long *blocks_started;
-    int work_floats; /* of shared memory */
-    int warps;       /* the workers; one more fills the ring */
+    int mailbox_floats; /* in a set */
+    int used_floats;    /* by the outboxes of this launch */
+    mesh_mailbox_turns *turns;
+    block_layout layout;
 
     int heads;
     int head_size;
@@ -68,7 +81,31 @@ struct persistent_program {
     float epsilon;
 };
 
+/* Where a row of the batch puts its key and value. */
+struct row_place {
+    void *page;
+    int position;
+};
+
 #if __CUDA_ARCH__ >= 900
+
+/* Every instruction counts, so the kernel is compiled for each power of two of ROWS. A launch takes the
+ * smallest that holds its rows. */
+template <int ROWS>
+DEVICE int rows_of(const persistent_program &program) {
+    return ROWS > 2 ? program.row_count : ROWS;
+}
+
+DEVICE const float *inbox_of(const operation &op, const float *mailboxes, int row) {
+    return mailboxes + op.inbox + row * mesh_outbox_floats(op.inputs);
+}
+
+/* In an F32 cache. `column` counts through query, key and value. */
+DEVICE float &cached_at(const persistent_program &program, const operation &op, row_place place, int column) {
+    return static_cast<float *>(
+        place.page)[op.layer_offset + cache_offset(program.heads * program.head_size, program.head_size,
+                                                   place.position % MESH_PAGE, column)];
+}
 
 DEVICE int own_strips_of(const operation &op) {
     return op.strips_per_block + (blockIdx.x < op.blocks_with_more);
@@ -89,20 +126,20 @@ DEVICE void post(float *slot, float value) {
                  : "memory");
 }
 
-DEVICE void post_output(const operation &op, float *mailboxes, int column, float value) {
+DEVICE void post_output(const operation &op, float *mailboxes, int row, int column, float value) {
     if (op.outbox != NO_MAILBOX) {
-        float *box = mailboxes + op.outbox;
+        float *box = mailboxes + op.outbox + row * mesh_outbox_floats(op.outputs);
         post(box + column, value);
         /* The next operation reads whole quads. */
         for (int padding = column + 1; column + 1 == op.outputs && padding % 4 != 0; padding++) {
             post(box + padding, 0);
         }
     }
-    op.output[column] = value;
+    op.output[row * op.output_stride + column] = value;
 }
 
-DEVICE void synchronize_workers(const persistent_program &program) {
-    asm volatile("bar.sync 1, %0;" : : "r"(program.warps * WARP) : "memory");
+DEVICE void synchronize_workers() {
+    asm volatile("bar.sync 1, %0;" : : "n"(WORKERS) : "memory");
 }
 
 /* EMPTY is the largest word, so this is EMPTY if any of the four is. */
@@ -120,13 +157,13 @@ DEVICE float4 floats_from_bits(uint4 bits) {
     return {mesh_from_bits(bits.x), mesh_from_bits(bits.y), mesh_from_bits(bits.z), mesh_from_bits(bits.w)};
 }
 
-DEVICE uint4 peek_quad(const float *slots) {
-    uint4 bits;
-    asm volatile("ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(bits.x), "=r"(bits.y), "=r"(bits.z), "=r"(bits.w)
-                 : "l"(slots)
+/* Leaves `bits` as they are unless the quad is wanted, with no branch. */
+DEVICE void peek_quad_if(bool wanted, const float *slots, uint4 &bits) {
+    asm volatile("{.reg .pred wanted; setp.ne.b32 wanted, %5, 0; "
+                 "@wanted ld.relaxed.gpu.global.v4.u32 {%0, %1, %2, %3}, [%4];}"
+                 : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
+                 : "l"(slots), "r"((int)wanted)
                  : "memory");
-    return bits;
 }
 
 /* `size` is a multiple of 16. */

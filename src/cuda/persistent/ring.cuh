@@ -12,8 +12,8 @@
 
 namespace MESH_SET {
 
-constexpr int SLOTS_PER_WARP = 2;
-constexpr int SLOT_FLOATS = RUNS_PER_WARP * float_column::RUN_FLOATS;
+constexpr int MAX_SLOTS = 2 * WORKER_WARPS;
+constexpr int SLOT_FLOATS = RUNS_PER_WARP * MESH_RUN * MESH_STRIP;
 
 #if __CUDA_ARCH__ >= 900
 
@@ -32,12 +32,14 @@ struct ring_cursor : ring_place {
         return barriers[slot];
     }
 
-    /* By a warp: moves a unit to registers, and frees its slot. */
+    /* By a warp: moves a unit to registers, and frees its slot. Another warp may have the slot's unit of the
+     * lap before. Until that one is taken, the parity of `filled` could be that of two laps ago. */
     template <typename Column>
-    __device__ void take(Column &column) const {
+    __device__ void take(const operation &op, Column &column) const {
         const int lane = threadIdx.x % WARP;
+        wait_for_phase(barriers[slot].emptied, lap ^ 1);
         wait_for_phase(barriers[slot].filled, lap);
-        column.read(memory(), lane / MESH_STRIP, lane % MESH_STRIP);
+        column.read(op, memory(), lane / MESH_STRIP, lane % MESH_STRIP);
         release(barriers[slot]);
     }
 };
@@ -45,18 +47,18 @@ struct ring_cursor : ring_place {
 /* By one thread, for all of this block's units of an operation. */
 template <typename Column>
 DEVICE void request_weights(const operation &op, ring_cursor &ring) {
-    constexpr int UNIT_FLOATS = RUNS_PER_WARP * Column::RUN_FLOATS;
+    const int unit_bytes = RUNS_PER_WARP * Column::run_bytes(op);
     /* A burst of requests delays the polls, which matters in all but a long operation. */
-    const bool paced = Column::DTYPE == MESH_F32 && op.strips_per_block < ring.size;
-    const int strip_floats = op.runs * Column::RUN_FLOATS;
+    const bool paced = Column::DTYPE == MESH_F32 && op.strips_per_block < MAX_SLOTS;
+    const int strip_bytes = op.runs * Column::run_bytes(op);
     const uint64_t policy = read_once();
     const int strips = op.strips;
-    const float *weights = op.weights;
+    const char *weights = op.weights;
     for (int strip = blockIdx.x; strip < strips; strip += gridDim.x) {
-        const float *start = weights + (size_t)strip * strip_floats;
+        const char *start = weights + (size_t)strip * strip_bytes;
 #pragma unroll 1
-        for (int done = 0; done < strip_floats; done += UNIT_FLOATS) {
-            const int bytes = mesh_min(UNIT_FLOATS, strip_floats - done) * sizeof(float);
+        for (int done = 0; done < strip_bytes; done += unit_bytes) {
+            const int bytes = mesh_min(unit_bytes, strip_bytes - done);
             copy_bulk(ring.claim(bytes), ring.memory(), start + done, bytes, policy);
             ring.step();
             if (paced) {
@@ -83,7 +85,7 @@ DEVICE void request_i8_weights(const operation &op, ring_cursor &ring) {
             const int own_strip = strip_of_unit(op, first + lane);
             const int group = 2 * (first + lane - own_strip * op.units_per_strip);
             const unsigned strip = own_strip * gridDim.x + blockIdx.x;
-            const char *lines = reinterpret_cast<const char *>(op.weights) +
+            const char *lines = op.weights +
                                 ((size_t)(strip / TILE_STRIPS) * groups + group) * MESH_I8_TILE_GROUP_BYTES +
                                 strip % TILE_STRIPS * BYTES;
             ring_cursor own = ring;
