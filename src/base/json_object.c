@@ -30,7 +30,8 @@ static mesh_status list_fields(mesh_json_object *object, const char *given_text,
         mesh_json_next_written(given, &given_key, &given_value);
         *field = (mesh_json_field){.value = value.start,
                                    .length = value.length,
-                                   .non_finite = value.start[0] != given_value.start[0]};
+                                   .non_finite = value.start[0] != given_value.start[0],
+                                   .given = given_value};
         MESH_TRY(read_name(key, &field->name));
     }
     return MESH_OK;

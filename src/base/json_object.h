@@ -10,7 +10,8 @@ typedef struct mesh_json_field {
     char *name;
     const char *value; /* as written; not NUL-terminated */
     size_t length;
-    bool non_finite; /* it was NaN or an infinity, and `value` stands in for that */
+    bool non_finite;      /* it was NaN or an infinity, and `value` stands in for that */
+    mesh_json_span given; /* before anything in it was replaced; it lies in the caller's text */
 } mesh_json_field;
 
 typedef struct mesh_json_object {

@@ -110,6 +110,13 @@ def long_prompt(count):
     return [(37 * i + 11) % 1000 for i in range(count)]
 
 
+def batch_line(fields):
+    """Python's keywords as a line for mesh-gen, which has those of steering in an object of their own."""
+    outer = {"prompt", "ids", "steps", "ignore_eos", "temperature", "seed"}
+    steering = {name: value for name, value in fields.items() if name not in outer}
+    return {**{name: fields[name] for name in fields.keys() & outer}, "steering": steering}
+
+
 def jsonl(records):
     return "".join(json.dumps(record) + "\n" for record in records)
 

@@ -5,7 +5,7 @@ import threading
 
 import numpy as np
 import pytest
-from programs import CONTEXT, END_OF_TEXT, ids, jsonl, long_prompt
+from programs import CONTEXT, END_OF_TEXT, batch_line, ids, jsonl, long_prompt
 
 PROMPT = "the old man"
 SETTINGS = {
@@ -33,7 +33,7 @@ def verdicts(program, records, status=0):
 
 @pytest.fixture(scope="module")
 def records(program):
-    lines = [{"prompt": PROMPT, **settings} for settings in SETTINGS.values()]
+    lines = [batch_line({"prompt": PROMPT, **settings}) for settings in SETTINGS.values()]
     outcome = program("gen")("--batch", "-", "--json", "--steps", 9, "--top-logprobs", 2, stdin=jsonl(lines))
     return dict(zip(SETTINGS, outcome.records, strict=True))
 
@@ -79,10 +79,29 @@ def test_an_unsteered_record_keeps_format_1_and_its_meaning(program):
 
 
 def test_a_line_replaces_the_lists_of_the_flags(program):
-    lines = [{"prompt": PROMPT}, {"prompt": PROMPT, "choice": "b"}, {"prompt": PROMPT}]
+    lines = [{"prompt": PROMPT}, {"prompt": PROMPT, "steering": {"choice": "b"}}, {"prompt": PROMPT}]
     many = [f"--choice=a{i}" for i in range(200)]
     texts = [r["text"] for r in program("gen")("--batch", "-", "--json", *many, stdin=jsonl(lines)).records]
     assert texts[0] == texts[2] and texts[0][0] == "a" and texts[1] == "b"
+
+
+def test_a_lines_own_fields_stay_its_own(program):
+    own = {"choice": "b", "slide": 3, "ban": True, "steering": "left"}
+    plain, beside = (
+        program("gen")("--batch", "-", "--json", "--steps=3", stdin=jsonl([{"prompt": PROMPT, **fields}]))
+        for fields in ({}, own)
+    )
+    assert beside.records == [{**plain.records[0], "extra": own}]
+    assert 'did you mean "choice" inside "steering"?' in beside.errors
+
+
+@pytest.mark.parametrize(
+    ("steering", "message"),
+    [('{"bans": "a"}', 'no field "bans"'), ('{"presence_penalty": NaN}', "must not be NaN")],
+)
+def test_a_mistake_inside_steering_fails_its_line(program, steering, message):
+    line = f'{{"prompt": "a", "steering": {steering}}}'
+    assert message in program("gen")("--batch", "-", "--json", stdin=line, status=2).records[0]["error"]
 
 
 def test_samples_are_the_best_beams_and_may_slide(program, model):

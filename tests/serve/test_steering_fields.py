@@ -1,7 +1,7 @@
 """Steering in completions and chats, beside mesh-gen."""
 
 import pytest
-from programs import END_OF_TEXT, events, jsonl
+from programs import END_OF_TEXT, batch_line, events, jsonl
 from serving import CHAT, COMPLETIONS
 
 STEERINGS = [
@@ -27,7 +27,7 @@ STEERINGS = [
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("settings", STEERINGS)
 def test_both_routes_give_what_mesh_gen_gives_and_replay(server, program, settings, stream):
-    line = jsonl([{"ids": [97, END_OF_TEXT], "steps": 8, **settings}])
+    line = jsonl([batch_line({"ids": [97, END_OF_TEXT], "steps": 8, **settings})])
     expected = program("mesh-gen")("--batch", "-", "--json", "--samples", 2, stdin=line).records
     body = {name.replace("steps", "tokens"): value for name, value in settings.items()}
     body |= {"max_tokens": 8, "n": 2, "stream": stream}

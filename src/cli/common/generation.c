@@ -69,11 +69,6 @@ static mesh_status read_line(cli_generation *generation, const cli_engine *engin
     if (ids != NULL && mesh_json_type_of(ids) != MESH_JSON_ARRAY) {
         return MESH_FAIL(MESH_ERROR_FORMAT, "\"ids\" must be a list of token ids");
     }
-    for (size_t i = 0; i < record->count; i++) { /* as null, it would choose the default in silence */
-        if (record->fields[i].non_finite && cli_is_setting(record->fields[i].name)) {
-            return MESH_FAIL(MESH_ERROR_FORMAT, "\"%s\" must not be NaN or infinite", record->fields[i].name);
-        }
-    }
     MESH_TRY(cli_read_settings(record, &generation->settings));
     return cli_prompt_from_field(engine, options, record, ids != NULL ? "ids" : "prompt",
                                  &generation->prompt);

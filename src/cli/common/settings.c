@@ -7,7 +7,7 @@
 #include "base/error.h"
 
 enum {
-    FIRST_STEERING = 10,
+    FIRST_STEERING = 9,
     SETTING_COUNT = 20
 };
 
@@ -104,32 +104,71 @@ void cli_add_settings_flags(cli_command *command, cli_settings *settings) {
     cli_add_flags(command, "Steering", table.flags + FIRST_STEERING, SETTING_COUNT - FIRST_STEERING);
 }
 
-mesh_status cli_read_settings(const mesh_json_object *record, cli_settings *settings) {
+/* The index of a field among the settings, or SETTING_COUNT. */
+static size_t find_setting(const char *field) {
+    size_t index = 0;
+    while (index < SETTING_COUNT && strcmp(field, fields[index]) != 0) {
+        index++;
+    }
+    return index;
+}
+
+bool cli_is_steering(const char *field) {
+    return find_setting(field) >= FIRST_STEERING && find_setting(field) < SETTING_COUNT;
+}
+
+static bool holds_steering(const mesh_json_object *record, const char *field) {
+    const mesh_json *value = mesh_json_object_get(record, field);
+    return strcmp(field, "steering") == 0 && value != NULL && mesh_json_type_of(value) == MESH_JSON_OBJECT;
+}
+
+bool cli_is_setting(const mesh_json_object *record, const char *field) {
+    return find_setting(field) < FIRST_STEERING || holds_steering(record, field);
+}
+
+static mesh_status read_fields(const mesh_json_object *record, size_t first, size_t end,
+                               cli_settings *settings) {
     const flag_table table = flags_of(settings);
-    for (size_t i = 0; i < SETTING_COUNT; i++) {
+    for (size_t i = 0; i < record->count; i++) {
+        const char *name = record->fields[i].name;
+        const bool is_wanted = find_setting(name) >= first && find_setting(name) < end;
+        if (!is_wanted && first == FIRST_STEERING) {
+            return MESH_FAIL(MESH_ERROR_FORMAT, "\"steering\" has no field \"%.64s\"", name);
+        }
+        if (is_wanted && record->fields[i].non_finite) { /* as null, it would choose the default in silence */
+            return MESH_FAIL(MESH_ERROR_FORMAT, "\"%s\" must not be NaN or infinite", name);
+        }
+    }
+    for (size_t i = first; i < end; i++) {
         MESH_TRY(cli_set_flag_from_field(record, fields[i], &table.flags[i]));
     }
     return MESH_OK;
 }
 
+/* Steering has an object of its own, since a line's other fields are the user's, and "choice" or "slide" may
+ * well be among them. */
+mesh_status cli_read_settings(const mesh_json_object *record, cli_settings *settings) {
+    MESH_TRY(read_fields(record, 0, FIRST_STEERING, settings));
+    mesh_status status = MESH_OK;
+    for (size_t i = 0; i < record->count && status == MESH_OK; i++) {
+        if (holds_steering(record, record->fields[i].name)) {
+            const mesh_json_span given = record->fields[i].given;
+            mesh_json_object steering = {0};
+            MESH_TRY(
+                mesh_json_object_parse(given.start, given.length, MESH_JSON_NON_FINITE_AS_NULL, &steering));
+            status = read_fields(&steering, FIRST_STEERING, SETTING_COUNT, settings);
+            mesh_json_object_free(&steering);
+        }
+    }
+    return status;
+}
+
 mesh_status cli_read_setting(const mesh_json_object *record, const char *field, const char *setting,
                              cli_settings *settings) {
     const flag_table table = flags_of(settings);
-    for (size_t i = 0; i < SETTING_COUNT; i++) {
-        if (strcmp(setting, fields[i]) == 0) {
-            return cli_set_flag_from_field(record, field, &table.flags[i]);
-        }
-    }
-    return MESH_FAIL(MESH_ERROR_ARGUMENT, "there is no setting %s", setting);
-}
-
-bool cli_is_setting(const char *field) {
-    for (size_t i = 0; i < SETTING_COUNT; i++) {
-        if (strcmp(field, fields[i]) == 0) {
-            return true;
-        }
-    }
-    return false;
+    const size_t index = find_setting(setting);
+    return index < SETTING_COUNT ? cli_set_flag_from_field(record, field, &table.flags[index])
+                                 : MESH_FAIL(MESH_ERROR_ARGUMENT, "there is no setting %s", setting);
 }
 
 const char *cli_field_of_flag(const char *flag) {

@@ -35,12 +35,16 @@ cli_settings cli_borrow_settings(const cli_settings *settings);
 void cli_settings_free(cli_settings *settings);
 void cli_add_settings_flags(cli_command *command, cli_settings *settings);
 
-/* Overrides the settings that the record names. Stop strings then belong to the record. */
+/* Overrides the settings that the record names. Stop strings then belong to the record. The text that it
+ * was parsed from must still be there. */
 mesh_status cli_read_settings(const mesh_json_object *record, cli_settings *settings);
 /* Likewise for the one setting that records call `setting`, where this record calls it `field`. */
 mesh_status cli_read_setting(const mesh_json_object *record, const char *field, const char *setting,
                              cli_settings *settings);
-bool cli_is_setting(const char *field);
+/* Whether cli_read_settings reads this field of the record. */
+bool cli_is_setting(const mesh_json_object *record, const char *field);
+/* Whether it reads such a field only inside the object "steering". */
+bool cli_is_steering(const char *field);
 
 /* NULL if the flag is no setting. */
 const char *cli_field_of_flag(const char *flag);

@@ -42,8 +42,8 @@ void gen_show_growth(gen_sample *sample, const mesh_result *result) {
     }
 }
 
-static bool is_extra(const char *field) {
-    return !cli_is_setting(field) && strcmp(field, "prompt") != 0 && strcmp(field, "ids") != 0;
+static bool is_extra(const mesh_json_object *record, const char *field) {
+    return !cli_is_setting(record, field) && strcmp(field, "prompt") != 0 && strcmp(field, "ids") != 0;
 }
 
 static void note_unknown_field(const generator *gen, const gen_sample *sample, const char *name) {
@@ -51,9 +51,10 @@ static void note_unknown_field(const generator *gen, const gen_sample *sample, c
     mesh_print(&note, "line %zu: \"%s\" is not a setting, and is %s", sample->base.line, name,
                gen->flags.engine.json ? "copied to \"extra\"" : "ignored");
     const char *flag = cli_translate_flag(name);
-    const char *meant = flag != NULL ? cli_field_of_flag(flag) : NULL;
+    const char *meant = cli_is_steering(name) ? name : flag != NULL ? cli_field_of_flag(flag) : NULL;
     if (meant != NULL) {
-        mesh_print(&note, "; did you mean \"%s\"?", meant);
+        mesh_print(&note, "; did you mean \"%s\"%s?", meant,
+                   cli_is_steering(meant) ? " inside \"steering\"" : "");
     }
     cli_note_buffer(&note);
 }
@@ -67,7 +68,7 @@ void gen_note_unknown_fields(generator *gen, const gen_sample *sample) {
         while (at < noted->length && strcmp(noted->data + at, name) != 0) {
             at += strlen(noted->data + at) + 1;
         }
-        if (at == noted->length && is_extra(name)) {
+        if (at == noted->length && is_extra(record, name)) {
             note_unknown_field(gen, sample, name);
             mesh_append(&gen->noted_fields, name, strlen(name) + 1);
         }
@@ -86,7 +87,7 @@ static void write_origin(const generator *gen, gen_sample *sample) {
     bool opened = false;
     for (size_t i = 0; sample->shared != NULL && i < sample->shared->generation.record.count; i++) {
         const mesh_json_field *field = &sample->shared->generation.record.fields[i];
-        if (is_extra(field->name)) {
+        if (is_extra(&sample->shared->generation.record, field->name)) {
             if (!opened) {
                 mesh_json_open(out, "extra", '{');
                 opened = true;
