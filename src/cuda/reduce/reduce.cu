@@ -39,25 +39,33 @@ struct logit_row {
 };
 
 /* A bit for each token that has adjustments, in a block's shared memory. Tokens that are FILTER_BITS apart
- * share one, which costs only a search in vain. */
+ * share one, which costs only a search in vain. A list that is short enough is searched there too. */
 constexpr int FILTER_BITS = 1 << 16;
+constexpr int MAX_COPIED_ADJUSTMENTS = 2048;
 
 struct token_filter {
     uint32_t words[FILTER_BITS / 32];
+    mesh_adjustment copy[MAX_COPIED_ADJUSTMENTS];
 
     __device__ bool may_have(unsigned token) const {
         return words[token % FILTER_BITS / 32] >> token % 32 & 1;
     }
 
-    __device__ void fill(const mesh_adjustment *list, int count) {
+    /* Returns the list to search. */
+    __device__ const mesh_adjustment *fill(const mesh_adjustment *list, int count) {
         for (int i = threadIdx.x; i < FILTER_BITS / 32; i += TEAM_BLOCK_THREADS) {
             words[i] = 0;
         }
         __syncthreads();
         for (int i = threadIdx.x; i < count; i += TEAM_BLOCK_THREADS) {
-            const unsigned token = list[i].token;
+            const mesh_adjustment entry = list[i];
+            const unsigned token = entry.token;
             atomicOr(&words[token % FILTER_BITS / 32], 1u << token % 32);
+            if (i < MAX_COPIED_ADJUSTMENTS) {
+                copy[i] = entry;
+            }
         }
+        return count <= MAX_COPIED_ADJUSTMENTS ? copy : list;
     }
 };
 
@@ -184,7 +192,7 @@ static __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
     adjusted_logits adjusted = {
         nullptr, nullptr, {list, request.adjustment_count, -1, &request.sampling, request.restricts}};
     if (mesh_adjusts(&request)) {
-        listed.fill(list, request.adjustment_count);
+        adjusted.adjuster.list = listed.fill(list, request.adjustment_count);
         adjusted.listed = &listed;
     }
     crew.synchronize(); /* a block's memory may be written only once it has started */
