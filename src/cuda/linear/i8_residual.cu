@@ -110,7 +110,7 @@ DEVICE void multiply(Ring &ring, ring_place &place, const i8_product &p, int row
 #pragma unroll 1
     for (int group = SLOT_GROUPS; group <= p.groups; group += SLOT_GROUPS) {
         const float2 row_scales[SLOT_GROUPS] = {next[0], next[1]};
-        wait_until_filled(ring.barriers[place.slot], place.lap);
+        wait_for_phase(ring.barriers[place.slot].filled, place.lap);
         start(first, 0);
         start(second, 1);
         next[0] = scales_of(group);
@@ -120,7 +120,7 @@ DEVICE void multiply(Ring &ring, ring_place &place, const i8_product &p, int row
         fold_last(second, row_scales[1]);
     }
     if (p.groups % SLOT_GROUPS != 0) {
-        wait_until_filled(ring.barriers[place.slot], place.lap);
+        wait_for_phase(ring.barriers[place.slot].filled, place.lap);
         start(first, 0);
         fold_last(first, next[0]);
     }

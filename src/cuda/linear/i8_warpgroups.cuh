@@ -121,7 +121,7 @@ struct tile_ring {
             asm volatile("bar.sync %0, %1;" : : "r"(1 + warpgroup), "n"(2 * WARPGROUP) : "memory");
         }
         int dots[64];
-        wait_until_filled(barriers(place.slot), place.lap);
+        wait_for_phase(barriers(place.slot).filled, place.lap);
         start(dots, 0, 0, false);
         if (in_first_slot > 1) {
             start(dots, 0, 1, true);
@@ -130,7 +130,7 @@ struct tile_ring {
         for (int group = in_first_slot; group < p.groups; group += SLOT_GROUPS) {
             slot_barriers &last = barriers(place.slot);
             place.step();
-            wait_until_filled(barriers(place.slot), place.lap);
+            wait_for_phase(barriers(place.slot).filled, place.lap);
             start(dots, group, 0, true);
             wait_for_groups<1>();
             release_by_warp(last);

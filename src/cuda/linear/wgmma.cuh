@@ -115,13 +115,6 @@ DEVICE void take_registers() {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" : : "n"(WARPGROUPS == 1 ? 232 : 240));
 }
 
-/* With the trap of wait_for_phase in their code, ptxas would not use the registers that those warpgroups
- * take. */
-DEVICE void wait_until_filled(const slot_barriers &slot, unsigned lap) {
-    while (!has_passed(slot.filled, lap)) {
-    }
-}
-
 #endif
 
 } // namespace MESH_SET

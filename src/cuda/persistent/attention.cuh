@@ -93,9 +93,9 @@ DEVICE int column_of(const persistent_program &program, int part, int head, int 
 DEVICE void cache_earlier_rows(const persistent_program &program, const operation &op,
                                const attention_share &share, const row_place *places,
                                const float *mailboxes) {
-    const int component = threadIdx.x % MESH_RUN;
-    const int column = column_of(program, 1 + threadIdx.x / MESH_RUN % 2, share.head, component);
-    for (int row = share.row - share.earlier_rows + threadIdx.x / TEAM_THREADS;
+    const int component = thread_index() % MESH_RUN;
+    const int column = column_of(program, 1 + thread_index() / MESH_RUN % 2, share.head, component);
+    for (int row = share.row - share.earlier_rows + thread_index() / TEAM_THREADS;
          row < share.row && component < program.head_size; row += TEAMS) {
         cached_at(program, op, places[row], column) = await_value(inbox_of(op, mailboxes, row) + column);
     }
@@ -105,8 +105,8 @@ DEVICE void cache_earlier_rows(const persistent_program &program, const operatio
 /* The row's own key and value come with its query: the cache may not have them yet. */
 DEVICE void receive_newest(const persistent_program &program, const float *inbox, int head,
                            attention_memory &memory) {
-    const int part = threadIdx.x / MESH_RUN;
-    const int component = threadIdx.x % MESH_RUN;
+    const int part = thread_index() / MESH_RUN;
+    const int component = thread_index() % MESH_RUN;
     if (part < 3) {
         memory.newest[part][component] = component < program.head_size
                                              ? await_value(inbox + column_of(program, part, head, component))
@@ -119,7 +119,7 @@ DEVICE void receive_newest(const persistent_program &program, const float *inbox
 DEVICE void receive_parts(float *posted, int first, int end, float *parts) {
     constexpr int AT_ONCE = 3;
 #pragma unroll 1
-    for (first += threadIdx.x; first < end; first += AT_ONCE * WORKERS) {
+    for (first += thread_index(); first < end; first += AT_ONCE * WORKERS) {
         uint32_t bits[AT_ONCE] = {EMPTY};
         for (unsigned polls = 0; max(max(bits[0], bits[1]), bits[2]) == EMPTY; count_poll(polls)) {
 #pragma unroll
@@ -174,13 +174,14 @@ template <mesh_cache_type CACHE>
 DEVICE void finish_attention(const persistent_program &program, const operation &op,
                              const attention_share &share, float *mailboxes, float *work, tracer &trace) {
     if (share.first_page == 0) {
+        const output_place place =
+            output_place_of(op, share.row, share.head * program.head_size + thread_index());
         receive_parts(parts_box_of(program, op, share, mailboxes), share.end_page * PART_FLOATS,
                       share.pages * PART_FLOATS, parts_in(work));
         synchronize_workers();
-        if (threadIdx.x < program.head_size) {
+        if (thread_index() < program.head_size) {
             trace.region(MESH_REGION_STORE);
-            post_output(op, mailboxes, share.row, share.head * program.head_size + threadIdx.x,
-                        fold_parts<CACHE>(parts_in(work), share.pages, threadIdx.x));
+            post_output(op, mailboxes, place, fold_parts<CACHE>(parts_in(work), share.pages, thread_index()));
         }
     }
     synchronize_workers(); /* the next operation stages its inputs over this memory */
@@ -196,9 +197,9 @@ DEVICE void run_attention(const persistent_program &program, const operation &op
     auto &memory = *reinterpret_cast<attention_memory *>(work);
     float *parts = parts_in(work);
     float *posted_parts = parts_box_of(program, op, share, mailboxes);
-    const int team = threadIdx.x / TEAM_THREADS;
-    const int lane = threadIdx.x % MESH_PAGE;
-    const bool has_keys = threadIdx.x % TEAM_THREADS < MESH_PAGE;
+    const int team = thread_index() / TEAM_THREADS;
+    const int lane = thread_index() % MESH_PAGE;
+    const bool has_keys = thread_index() % TEAM_THREADS < MESH_PAGE;
     const bool folds = share.first_page == 0;
     if (earlier_rows_for<SEVERAL>(share) > 0) {
         cache_earlier_rows(program, op, share, places, mailboxes);
@@ -212,7 +213,7 @@ DEVICE void run_attention(const persistent_program &program, const operation &op
         float held[MESH_RUN] = {};
         if (has_page) {
             trace.region(MESH_REGION_LOAD);
-            if (page + PREFETCHED_PAGES < share.end_page && threadIdx.x % TEAM_THREADS == 0) {
+            if (page + PREFETCHED_PAGES < share.end_page && thread_index() % TEAM_THREADS == 0) {
                 prefetch_bytes(keys_of(op, share, page + PREFETCHED_PAGES),
                                2 * PAGE_RUN_FLOATS * sizeof(float));
             }

@@ -31,10 +31,6 @@ struct float_column {
     static __device__ void put_inputs(float *inputs, unsigned first, int offset, float4 quad) {
         quad_at(inputs + spread(first) + spread(offset)) = quad;
     }
-
-    __device__ float multiply(const float *inputs, int run) const {
-        return run_chain(inputs + run * RUN_STRIDE, weights);
-    }
 };
 
 struct q8_column {
@@ -149,5 +145,30 @@ struct i8_column {
         return one_scale ? (float)dot * results[1] : sum;
     }
 };
+
+/* One run of COUNT rows, whose inputs lie `row_runs` runs apart. `chains` start as zeros. */
+template <typename Column, int COUNT>
+DEVICE void multiply_rows(const Column &column, const float *inputs, int run, int row_runs,
+                          float (&chains)[COUNT]) {
+#pragma unroll
+    for (int n = 0; n < COUNT; n++) {
+        chains[n] = column.multiply(inputs, run + n * row_runs);
+    }
+}
+
+/* Each multiply-add of a chain waits for the one before, so the rows take turns. */
+template <int COUNT>
+DEVICE void multiply_rows(const float_column &column, const float *inputs, int run, int row_runs,
+                          float (&chains)[COUNT]) {
+#pragma unroll
+    for (int k = 0; k < MESH_RUN; k += 4) {
+#pragma unroll
+        for (int n = 0; n < COUNT; n++) {
+            const float4 x = quad_at(inputs + (run + n * row_runs) * RUN_STRIDE + k);
+            const float *w = column.weights + k;
+            chains[n] = fmaf(x.w, w[3], fmaf(x.z, w[2], fmaf(x.y, w[1], fmaf(x.x, w[0], chains[n]))));
+        }
+    }
+}
 
 } // namespace MESH_SET

@@ -97,7 +97,7 @@ struct input_stream {
      * memory, and asks for those of the next rows. */
     __device__ void receive(const input_source &source, int first_row, int end_row, int unit_run,
                             float *inputs) {
-        const int own = threadIdx.x % WARP * 4;
+        const int own = thread_index() % WARP * 4;
         if (first_row == 0) {
             quads.request(source, 0, end_row, unit_run * MESH_RUN + own);
         }
@@ -128,8 +128,8 @@ struct row_team {
     int start; /* of the row, among all rows' inputs */
 
     __device__ row_team(const persistent_program &program, const operation &op) {
-        row = ROWS == 1 ? 0 : threadIdx.x / (WARPS * WARP);
-        own = threadIdx.x * 4 - row * STEP;
+        row = ROWS == 1 ? 0 : thread_index() / (WARPS * WARP);
+        own = thread_index() * 4 - row * STEP;
         end = row < rows_of<ROWS>(program) ? op.runs * MESH_RUN : 0;
         start = row * op.runs * MESH_RUN;
     }

@@ -130,6 +130,7 @@ static __global__ void __launch_bounds__(THREADS, 1)
         return;
     }
     share_registers<true>();
+    ring.advance(threadIdx.x / WARP);
 
     float *mailboxes = program.mailboxes + (size_t)set * program.mailbox_floats;
     float *past_chains = shared + program.layout.chain_floats;

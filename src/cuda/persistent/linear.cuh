@@ -40,14 +40,11 @@ struct chain_writer {
     int row_stride;
     bool has_run; /* a strip's last unit may lack some, whose chains are zero */
 
-    /* Multiplies COUNT rows side by side, whose inputs lie `row_runs` runs apart. */
+    /* Multiplies COUNT rows side by side. */
     template <int COUNT, typename Column>
     __device__ void multiply(const Column &weights, const float *inputs, int run, int row_runs) {
-        float chains[COUNT];
-#pragma unroll
-        for (int n = 0; n < COUNT; n++) {
-            chains[n] = weights.multiply(inputs, run + n * row_runs);
-        }
+        float chains[COUNT] = {};
+        multiply_rows(weights, inputs, run, row_runs, chains);
 #pragma unroll
         for (int n = 0; n < COUNT; n++, next += row_stride) {
             *next = has_run ? chains[n] : 0;
@@ -84,7 +81,8 @@ DEVICE void multiply_streamed(const Column &weights, const input_source &source,
  * have had no unit. */
 template <typename Column, int ROWS>
 struct adder {
-    int column;
+    mesh_epilogue epilogue;
+    output_place place;
     bool has_output;
     float bias;
     float scale;
@@ -102,8 +100,10 @@ struct adder {
     __device__ adder(const operation &op, int rows, int first_strip, int end_strip) {
         const int strip = first_strip + index() / MESH_STRIP / ROWS;
         const int line = (strip * gridDim.x + blockIdx.x) * MESH_STRIP + index() % MESH_STRIP;
-        column = Column::DTYPE == MESH_I8 ? mesh_i8_column_of(line) : line;
+        const int column = Column::DTYPE == MESH_I8 ? mesh_i8_column_of(line) : line;
         has_output = strip < end_strip && row() < rows && column < op.outputs;
+        epilogue = op.epilogue;
+        place = output_place_of(op, row(), column);
         bias = has_output && op.bias != nullptr ? __ldg(op.bias + column) : 0;
         scale = has_output && Column::DTYPE == MESH_I8 ? __ldg(op.scales + column) : 0;
         /* If an earlier operation of this launch wrote this, then this block did, and a barrier lies between.
@@ -114,37 +114,39 @@ struct adder {
 
     /* A row's key and value go to its place, unless attention has yet to quantize them. */
     __device__ void finish(const persistent_program &program, const operation &op, const float *chains,
-                           const float *inputs, const row_place *places, float *mailboxes) const {
+                           int units, const float *inputs, const row_place *places, float *mailboxes) const {
         const float start =
             Column::DTYPE != MESH_F32 && op.centers != nullptr ? add_center_chains(op, row(), inputs) : bias;
         if constexpr (Column::DTYPE == MESH_I8) {
-            const float sum =
-                fmaf(Column::add_up(chains, op.units_per_strip, op.norm.gain != nullptr), scale, start);
-            post_output(op, mailboxes, row(), column,
-                        i8_finished(op.epilogue, program.activation, sum, before));
+            const float sum = fmaf(Column::add_up(chains, units, op.norm.gain != nullptr), scale, start);
+            post_output(op, mailboxes, place, i8_finished(epilogue, program.activation, sum, before));
         } else {
-            const float sum = add_in_order(start, chains, op.units_per_strip);
-            const float value = finished(op.epilogue, program.activation, sum, before);
-            post_output(op, mailboxes, row(), column, value);
-            if (op.epilogue == MESH_APPEND && column >= program.heads * program.head_size) {
-                cached_at(program, op, places[row()], column) = value;
+            const float sum = add_in_order(start, chains, units);
+            const float value = finished(epilogue, program.activation, sum, before);
+            post_output(op, mailboxes, place, value);
+            if (epilogue == MESH_APPEND && place.column >= program.heads * program.head_size) {
+                cached_at(program, op, places[row()], place.column) = value;
             }
         }
     }
 };
 
-/* `first_unit` is the ring's place of this operation's first unit, and is moved on to the next operation's.
- */
+struct unit_place {
+    int first_run;
+    int chains; /* of this thread, in the work space */
+};
+
+/* `ring` is at this warp's first unit of the operation, and is left at its first of the next. */
 template <typename Column, int ROWS>
 DEVICE void run_linear(const persistent_program &program, const operation &op, float *mailboxes,
-                       const row_place *places, ring_cursor &first_unit, float *work, tracer &trace) {
+                       const row_place *places, ring_cursor &ring, float *work, tracer &trace) {
     const int rows = rows_of<ROWS>(program);
     const bool streams = ROWS > 1 && op.streams_inputs;
     const int runs = op.runs;
     const int own_strips = own_strips_of(op);
     const int per_strip = op.units_per_strip;
     const int units = own_strips * per_strip;
-    const int lane = threadIdx.x % WARP;
+    const int lane = thread_index() % WARP;
     /* The chains lie as [strip][row][column][run]. With an odd number of quads in a column, neighbouring
      * columns start in different banks. */
     const int column_stride = (per_strip | 1) * RUNS_PER_WARP;
@@ -152,9 +154,6 @@ DEVICE void run_linear(const persistent_program &program, const operation &op, f
         return;
     }
     int unit = threadIdx.x / WARP;
-    ring_cursor ring = first_unit;
-    ring.advance(unit);
-    first_unit.advance(units);
 
     /* Left undefined on some path, these would hold their registers through all operations. */
     Column weights = {};
@@ -164,6 +163,14 @@ DEVICE void run_linear(const persistent_program &program, const operation &op, f
         trace.region(MESH_REGION_WAIT);
     }
     int first_strip = 0, end_strip = mesh_min(own_strips, op.strips_at_once);
+    const auto place_of = [&](int unit) {
+        const int strip = strip_of_unit(op, unit);
+        const int first_run = (unit - strip * per_strip) * RUNS_PER_WARP;
+        const int first_column = (strip - first_strip) * ROWS * MESH_STRIP + lane % MESH_STRIP;
+        return unit_place{first_run,
+                          computed_now(first_column * column_stride + first_run + lane / MESH_STRIP)};
+    };
+    unit_place place = place_of(unit);
     adder<Column, ROWS> own(op, rows, first_strip, end_strip);
     float *inputs = work + program.layout.chain_floats;
     if (streams) {
@@ -174,15 +181,11 @@ DEVICE void run_linear(const persistent_program &program, const operation &op, f
 
     for (;;) {
         while (unit < end_strip * per_strip) {
-            const int strip = strip_of_unit(op, unit);
-            const int first_run = (unit - strip * per_strip) * RUNS_PER_WARP;
-            const int run = first_run + lane / MESH_STRIP;
-            const int first_column = (strip - first_strip) * ROWS * MESH_STRIP + lane % MESH_STRIP;
-            const chain_writer writer = {work + first_column * column_stride + run,
-                                         MESH_STRIP * column_stride, run < runs};
+            const int run = place.first_run + lane / MESH_STRIP;
+            const chain_writer writer = {work + place.chains, MESH_STRIP * column_stride, run < runs};
             if (streams) {
-                multiply_streamed<ROWS>(weights, {program, op, mailboxes}, rows, first_run, inputs, writer,
-                                        trace);
+                multiply_streamed<ROWS>(weights, {program, op, mailboxes}, rows, place.first_run, inputs,
+                                        writer, trace);
             } else {
                 multiply_staged<ROWS>(weights, inputs, rows, mesh_min(run, runs - 1), runs, writer);
             }
@@ -190,6 +193,7 @@ DEVICE void run_linear(const persistent_program &program, const operation &op, f
             if (unit < units) {
                 ring.advance(WORKER_WARPS);
                 ring.take(op, weights);
+                place = place_of(unit);
             }
         }
         synchronize_workers();
@@ -198,14 +202,17 @@ DEVICE void run_linear(const persistent_program &program, const operation &op, f
         }
         if (own.has_output) {
             trace.region(MESH_REGION_STORE);
-            own.finish(program, op, work + own.index() * column_stride, inputs, places, mailboxes);
+            own.finish(program, op, work + own.index() * column_stride, per_strip, inputs, places, mailboxes);
         }
         if (end_strip == own_strips) {
+            const int warp = threadIdx.x / WARP;
+            ring.advance(units + warp - mesh_max(warp, unit - WORKER_WARPS));
             return;
         }
         first_strip = end_strip;
         end_strip = mesh_min(own_strips, first_strip + op.strips_at_once);
         own = {op, rows, first_strip, end_strip};
+        place = place_of(unit);
         synchronize_workers();
     }
 }

@@ -126,16 +126,39 @@ DEVICE void post(float *slot, float value) {
                  : "memory");
 }
 
-DEVICE void post_output(const operation &op, float *mailboxes, int row, int column, float value) {
-    if (op.outbox != NO_MAILBOX) {
-        float *box = mailboxes + op.outbox + row * mesh_outbox_floats(op.outputs);
-        post(box + column, value);
+/* Keeps the compiler from moving a computation, as it would to after the inputs' arrival, when every cycle
+ * counts. */
+DEVICE int computed_now(int value) {
+    asm volatile("" : "+r"(value));
+    return value;
+}
+
+/* What follows from threadIdx.x itself is computed once, and then holds registers through all operations. */
+DEVICE unsigned thread_index() {
+    return computed_now(threadIdx.x);
+}
+
+struct output_place {
+    int row;
+    int column;
+    int slot; /* in the mailboxes, or NO_MAILBOX */
+};
+
+DEVICE output_place output_place_of(const operation &op, int row, int column) {
+    const int slot = op.outbox + row * mesh_outbox_floats(op.outputs) + column;
+    return {row, column, computed_now(op.outbox != NO_MAILBOX ? slot : NO_MAILBOX)};
+}
+
+DEVICE void post_output(const operation &op, float *mailboxes, output_place place, float value) {
+    if (place.slot != NO_MAILBOX) {
+        post(mailboxes + place.slot, value);
         /* The next operation reads whole quads. */
-        for (int padding = column + 1; column + 1 == op.outputs && padding % 4 != 0; padding++) {
-            post(box + padding, 0);
+#pragma unroll 1
+        for (int i = 1; place.column + 1 == op.outputs && (place.column + i) % 4 != 0; i++) {
+            post(mailboxes + place.slot + i, 0);
         }
     }
-    op.output[row * op.output_stride + column] = value;
+    op.output[place.row * op.output_stride + place.column] = value;
 }
 
 DEVICE void synchronize_workers() {
