@@ -3,7 +3,6 @@
 #include <dlfcn.h>
 #include <limits.h>
 #include <linux/futex.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -95,10 +94,27 @@ static long long within_cgroup(long long limit, const char *root, const char *ma
     }
 }
 
+int mesh_count_cores(const cpu_set_t *allowed, const char *folder) {
+    cpu_set_t cores;
+    CPU_ZERO(&cores);
+    for (int processor = 0; processor < CPU_SETSIZE; processor++) {
+        if (CPU_ISSET(processor, allowed)) {
+            char path[LINE_CAPACITY];
+            char siblings[LINE_CAPACITY];
+            snprintf(path, sizeof path, "%s/cpu%d/topology/thread_siblings_list", folder, processor);
+            /* A core goes by the first of its processors. */
+            const bool described = read_after(path, "", siblings, sizeof siblings);
+            CPU_SET(described ? strtol(siblings, NULL, 10) : processor, &cores);
+        }
+    }
+    return CPU_COUNT(&cores);
+}
+
 int mesh_usable_cores(void) {
     cpu_set_t allowed;
-    long long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed)
-                                                                          : sysconf(_SC_NPROCESSORS_ONLN);
+    long long cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0
+                          ? mesh_count_cores(&allowed, "/sys/devices/system/cpu")
+                          : sysconf(_SC_NPROCESSORS_ONLN);
     cores = within_cgroup(cores, "/sys/fs/cgroup", "0::", core_quota);
     cores = within_cgroup(cores, "/sys/fs/cgroup/cpu", "cpuacct:", core_quota);
     return cores > 1 ? (int)cores : 1;

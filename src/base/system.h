@@ -4,14 +4,18 @@
 #define MESH_BASE_SYSTEM_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "mesh/status.h"
 
-/* Within the process's affinity mask and its cgroup's quota. */
+/* Within the process's affinity mask and its cgroup's quota. The hardware threads of one core count once. */
 int mesh_usable_cores(void);
+
+/* How many cores the `allowed` processors lie on, by the kernel's description in `folder`. */
+int mesh_count_cores(const cpu_set_t *allowed, const char *folder);
 
 /* Within its cgroup's limit. */
 uint64_t mesh_usable_memory(void);

@@ -230,10 +230,33 @@ void mesh_host_append_columns(const mesh_stream *stream, int layer, int row, int
     }
 }
 
-static void append(mesh_stream *stream, mesh_rows qkv, int layer) {
-    for (int row = 0; row < stream->batch->row_count; row++) {
-        mesh_host_append_columns(stream, layer, row, 0, qkv.width, mesh_rows_from(qkv, row).data);
+typedef struct append_job {
+    const mesh_stream *stream;
+    mesh_rows qkv;
+    int layer;
+} append_job;
+
+/* Tasks are numbered as attention's are, so a core writes the pages that it is about to read. */
+static void append_span(const void *argument, int task, int worker) {
+    (void)worker;
+    const append_job *job = argument;
+    const mesh_config *config = &job->stream->backend->config;
+    const mesh_batch *batch = job->stream->batch;
+    const mesh_span span = batch->spans[task % batch->span_count];
+    const int head_size = mesh_head_size(config);
+    for (int part = 1; part < 3; part++) {
+        const int first = part * config->width + task / batch->span_count * head_size;
+        for (int row = span.first_row; row < span.first_row + span.rows; row++) {
+            mesh_host_append_columns(job->stream, job->layer, row, first, head_size,
+                                     mesh_rows_from(job->qkv, row).data + first);
+        }
     }
+}
+
+static void append(mesh_stream *stream, mesh_rows qkv, int layer) {
+    const append_job job = {stream, qkv, layer};
+    mesh_pool_run(((mesh_host_stream *)stream)->pool,
+                  stream->batch->span_count * stream->backend->config.heads, append_span, &job);
 }
 
 static void gather(mesh_stream *stream, mesh_rows input, mesh_rows output) {

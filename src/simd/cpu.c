@@ -7,7 +7,8 @@
 #include "simd/tasks.h"
 
 enum {
-    NORM_ROWS_PER_TASK = 16
+    FEWEST_NORM_ROWS = 2, /* in a task; one row takes less time than handing it to another thread */
+    MAX_NORM_ROWS = 16
 };
 
 typedef struct norm_job {
@@ -16,13 +17,13 @@ typedef struct norm_job {
     mesh_rows input;
     mesh_rows output;
     int rows;
+    int task_rows;
 } norm_job;
 
 static void norm_rows(const void *argument, int task, int worker) {
     (void)worker;
     const norm_job *job = argument;
-    for (int row = task * NORM_ROWS_PER_TASK; row < mesh_min(job->rows, (task + 1) * NORM_ROWS_PER_TASK);
-         row++) {
+    for (int row = task * job->task_rows; row < mesh_min(job->rows, (task + 1) * job->task_rows); row++) {
         mesh_kernels_of(job->stream)
             ->norm(mesh_rows_from(job->input, row).data, job->input.width, job->norm,
                    job->stream->base.backend->config.epsilon, mesh_rows_from(job->output, row).data);
@@ -30,8 +31,11 @@ static void norm_rows(const void *argument, int task, int worker) {
 }
 
 static void run_norm(mesh_stream *stream, mesh_norm norm, mesh_rows input, mesh_rows output, int rows) {
-    const norm_job job = {(mesh_host_stream *)stream, norm, input, output, rows};
-    mesh_pool_run(job.stream->pool, mesh_divide_up(rows, NORM_ROWS_PER_TASK), norm_rows, &job);
+    const mesh_host_stream *host = (mesh_host_stream *)stream;
+    const int share = mesh_divide_up(rows, mesh_pool_size(host->pool));
+    const norm_job job = {host,   norm, input,
+                          output, rows, mesh_min(mesh_max(share, FEWEST_NORM_ROWS), MAX_NORM_ROWS)};
+    mesh_pool_run(job.stream->pool, mesh_divide_up(rows, job.task_rows), norm_rows, &job);
 }
 
 static void run_attention(mesh_stream *stream, const mesh_attention *attention) {

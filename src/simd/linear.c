@@ -130,7 +130,7 @@ static void linear_piece(const void *argument, int task, int worker) {
     finish_block(job, sums, 0, rows, panel * MESH_PANEL);
 }
 
-void mesh_cpu_linear(mesh_stream *stream, const mesh_linear *linear) {
+static void multiply(mesh_stream *stream, const mesh_linear *linear) {
     mesh_host_stream *host = (mesh_host_stream *)stream;
     const int panels = mesh_divide_up(linear->weights.outputs, MESH_PANEL);
     const int threads = mesh_pool_size(host->pool);
@@ -150,5 +150,19 @@ void mesh_cpu_linear(mesh_stream *stream, const mesh_linear *linear) {
         mesh_pool_run(host->pool, panels * job.pieces, linear_piece, &job);
     } else {
         mesh_pool_run(host->pool, panels * mesh_divide_up(linear->rows, job.block_rows), linear_block, &job);
+    }
+}
+
+/* A key's components lie a cache line apart, so writing the keys of many sequences takes as long as making
+ * them. That is shared evenly among the threads, and not left to those with the keys' panels. */
+void mesh_cpu_linear(mesh_stream *stream, const mesh_linear *linear) {
+    const bool appends_apart = linear->epilogue == MESH_APPEND &&
+                               stream->batch->span_count > MESH_TILE_ROWS &&
+                               linear->rows < 4 * stream->batch->span_count;
+    mesh_linear product = *linear;
+    product.epilogue = appends_apart ? MESH_STORE : linear->epilogue;
+    multiply(stream, &product);
+    if (appends_apart) {
+        stream->backend->table.append(stream, linear->output, linear->layer);
     }
 }

@@ -76,3 +76,5 @@ def test_a_subset_runs_and_is_reported_again(bench_peers, build, tmp_path):
     (f32,), (q8,) = (row["cells"]["prefill"]["speeds"] for row in saved.values())
     assert table_rows(process)["mesh q8 / mesh F32"] == [f"{q8 / f32:.2f}"]
     assert bench_peers("--report", tmp_path / "cpu.json").stdout == process.stdout
+    narrowed = bench_peers("--report", tmp_path / "cpu.json", "--peers", "mesh-i8")
+    assert "mesh F32" in table_rows(narrowed) and "mesh q8" not in table_rows(narrowed)

@@ -1,6 +1,10 @@
-/* The default budget of the KV cache, on machines with little memory. */
+/* The defaults that depend on the machine: the budget of the KV cache, and the number of threads. */
+#include <sys/stat.h>
+
 #include "base/backend.h"
+#include "base/system.h"
 #include "subject.h"
+#include "support/scratch.h"
 
 static uint64_t memory;
 
@@ -35,10 +39,32 @@ START_TEST(the_budget_comes_from_what_the_weights_leave) {
 }
 END_TEST
 
+START_TEST(the_hardware_threads_of_a_core_count_once) {
+    static const char *const siblings[] = {"0,4\n", "1,5\n", "2-3\n", "2-3\n", "0,4\n", "1,5\n", "6\n"};
+    const scratch_path folder = scratch_folder();
+    cpu_set_t allowed;
+    CPU_ZERO(&allowed);
+    for (int i = 0; i < 7; i++) {
+        const scratch_path processor = scratch_join(folder.text, (char[]){'c', 'p', 'u', (char)('0' + i), 0});
+        const scratch_path topology = scratch_join(processor.text, "topology");
+        ck_assert(mkdir(processor.text, 0700) == 0 && mkdir(topology.text, 0700) == 0);
+        scratch_write(topology.text, "thread_siblings_list", siblings[i], strlen(siblings[i]));
+        CPU_SET(i, &allowed);
+    }
+    ck_assert_int_eq(mesh_count_cores(&allowed, folder.text), 4);
+    CPU_CLR(0, &allowed);
+    CPU_CLR(6, &allowed);
+    ck_assert_int_eq(mesh_count_cores(&allowed, folder.text), 3);
+    CPU_SET(7, &allowed); /* which is not described */
+    ck_assert_int_eq(mesh_count_cores(&allowed, folder.text), 4);
+}
+END_TEST
+
 int main(int argc, char **argv) {
     Suite *suite = suite_create("default budget");
     TCase *cases = tcase_create("memory");
     tcase_add_test(cases, the_budget_comes_from_what_the_weights_leave);
+    tcase_add_test(cases, the_hardware_threads_of_a_core_count_once);
     suite_add_tcase(suite, cases);
     return run_on_subject(argc, argv, suite);
 }

@@ -72,13 +72,14 @@ def parse_options() -> argparse.Namespace:
     add(
         "--no-autotune", action="store_true", help="leave out torch.compile's slow searches, for a quick look"
     )
-    add("--report", metavar="FILE", type=absolute, nargs="+", help="show these results, and run nothing")
+    add("--report", metavar="FILE", type=absolute, nargs="+", help="show these results, or their --peers and --workloads, and run nothing")
     add_path("--chart", "FILE.svg", None, "also draw the chart")
     add_path("--quality", "TEXT", None, "time nothing, and compare predictions on this file; needs --model")
     add("--wikitext", action="store_true", help="that file is raw WikiText: join its lines in the usual way")
     add("--windows", metavar="N", type=positive, default=32, help="spread over that file; default: 32")
     options = parser.parse_args()
 
+    options.shown = options.peers, options.workloads
     options.peers = options.peers or usual_peers(options)
     options.workloads = options.workloads or USUAL
     options.work = options.work or options.build / "peers"
@@ -122,6 +123,7 @@ def main() -> int:
             print(compare_quality(options))
             return 0
         files = [load_results(path) for path in options.report] if options.report else [race(options)]
+        files = [results.narrowed(*options.shown) for results in files]
         print("\n".join(map(markdown, files)), end="")
         if options.chart:
             from .chart import draw_chart

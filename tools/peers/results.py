@@ -1,7 +1,7 @@
 """The results file, which is saved after every measurement."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -57,16 +57,20 @@ class Results:
 
     @property
     def heading(self) -> str:
-        device = self.machine[0]["device"] if self.machine else "unknown"
-        return (
-            f"GPU: {device}"
-            if self.gpu
-            else f"CPU: {device}, {self.threads} thread{'s' * (self.threads > 1)}"
-        )
+        machine = self.machine[0] if self.machine else {"device": "unknown"}
+        if self.gpu:
+            return f"GPU: {machine['device']}"
+        details = [machine["device"], machine.get("isa"), f"{self.threads} thread{'s' * (self.threads > 1)}"]
+        return f"CPU: {', '.join(filter(None, details))}"
 
     def cell(self, row: str, workload: str) -> Cell:
         """An empty cell for what was not run."""
         return self.rows[row].cells.get(workload, Cell()) if row in self.rows else Cell()
+
+    def narrowed(self, peers: list[str] | None, workloads: list[str] | None) -> "Results":
+        """None keeps them all."""
+        rows = {name: row for name, row in self.rows.items() if not peers or name in [MESH, *peers]}
+        return replace(self, rows=rows, workloads=[w for w in self.workloads if w in (workloads or [w])])
 
     def save(self, path: Path) -> None:
         partial = path.with_name(path.name + ".partial")

@@ -35,7 +35,7 @@ void cli_add_engine_flags(cli_command *command, cli_engine_flags *flags) {
         {"--sparse-pages", "K",
          "attend only to the first 64-token page, the last two and K others; changes results",
          .integer = &flags->sparse_pages, .highest = 1 << 20},
-        {"--threads", "N", "CPU threads (default: all cores)", .integer = &flags->threads,
+        {"--threads", "N", "CPU threads (default: one a core)", .integer = &flags->threads,
          .highest = INT32_MAX},
         {"--device", "N", "which GPU (default 0)", .integer = &flags->device, .highest = INT32_MAX},
         {"--portable-gpu", NULL, "use only what every supported GPU has", .on = &flags->portable_gpu},

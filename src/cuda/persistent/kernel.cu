@@ -124,7 +124,8 @@ static __global__ void __launch_bounds__(THREADS, 1)
     __syncthreads();
     if (threadIdx.x >= WORKERS) {
         share_registers<false>();
-        if (threadIdx.x < WORKERS + WARP) {
+        /* The first warps have the most units, so the last one takes least from their schedulers. */
+        if (threadIdx.x >= THREADS - WARP) {
             feed<Column>(program, operations, share, ring);
         }
         return;
