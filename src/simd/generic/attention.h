@@ -31,7 +31,7 @@ INLINE void weigh_page(float *scores, int present, float scale, float *top, floa
 INLINE void multiply_page(tile t, int rows, bool causal) {
     memset(t.sums, 0, (size_t)rows * MESH_PANEL * sizeof *t.sums);
     if (rows == 1) {
-        multiply_lone_tile(&t, 1, MESH_F32);
+        multiply_few_rows(t, 1, MESH_F32);
     } else {
         multiply_run(t, rows, RUN_FLOATS * sizeof(float), causal);
     }

@@ -6,7 +6,8 @@
 #include "simd/generic/functions.h"
 
 enum {
-    RUN_FLOATS = MESH_RUN * MESH_PANEL
+    RUN_FLOATS = MESH_RUN * MESH_PANEL,
+    FEW_TILES = 3 /* up to so many are bound by memory */
 };
 
 typedef struct tile {
@@ -21,8 +22,8 @@ typedef struct tile {
 } tile;
 
 typedef enum tile_kind {
-    TILE_AMONG_MANY, /* one of many over the same weights, which share the fetching of the next ones */
-    TILE_ALONE,      /* fetches as much as it reads */
+    TILE_AMONG_MANY, /* fetches one line for each term, which is enough if many tiles share the fetching */
+    TILE_AMONG_FEW,  /* fetches as many lines as it reads */
     TILE_CAUSAL      /* row r has depth + r terms */
 } tile_kind;
 
@@ -54,9 +55,8 @@ INLINE void add_term(const tile *t, int k, int column, int first_row, int rows, 
 INLINE void multiply_tile(tile t, int rows, mesh_dtype dtype, tile_kind kind) {
     const int vectors = tile_vectors(rows);
     const int bytes_per_term = vectors * LANES * (int)mesh_dtype_size(dtype);
-    const int fetches = kind == TILE_ALONE ? mesh_divide_up(bytes_per_term, LINE) : 1;
-    const size_t step =
-        kind == TILE_ALONE ? (size_t)bytes_per_term : t.ahead_step * (size_t)vectors / PANEL_VECTORS;
+    const int fetches = kind == TILE_AMONG_FEW ? mesh_divide_up(bytes_per_term, LINE) : 1;
+    const size_t step = t.ahead_step * (size_t)vectors / PANEL_VECTORS;
     const int ragged_rows = kind == TILE_CAUSAL ? rows : 0;
     for (int column = 0; column < MESH_PANEL; column += vectors * LANES) {
         floats chains[MESH_TILE_ROWS][PANEL_VECTORS];
@@ -106,13 +106,27 @@ INLINE void multiply_any_tile(const tile *t, int rows, mesh_dtype dtype, tile_ki
     }
 }
 
-static void multiply_lone_tile(const tile *t, int rows, mesh_dtype dtype) {
-    if (dtype == MESH_F32) {
-        multiply_any_tile(t, rows, MESH_F32, TILE_ALONE);
-    } else if (dtype == MESH_F16) {
-        multiply_any_tile(t, rows, MESH_F16, TILE_ALONE);
-    } else {
-        multiply_any_tile(t, rows, MESH_BF16, TILE_ALONE);
+INLINE void pass_rows(tile *t, int rows) {
+    t->input += (size_t)rows * t->input_stride;
+    t->sums += rows * MESH_PANEL;
+    t->ahead += t->ahead_step * MESH_RUN;
+}
+
+/* Takes one run of weights of any type past a few rows, while as much from `t.ahead` is fetched. */
+static void multiply_few_rows(tile t, int rows, mesh_dtype dtype) {
+    const int tiles = mesh_divide_up(rows, MESH_TILE_ROWS);
+    t.ahead_step = MESH_PANEL * mesh_dtype_size(dtype) / (size_t)tiles;
+    for (int left = tiles; left > 0; left--) {
+        const int tile_rows = mesh_divide_up(rows, left);
+        if (dtype == MESH_F32) {
+            multiply_any_tile(&t, tile_rows, MESH_F32, TILE_AMONG_FEW);
+        } else if (dtype == MESH_F16) {
+            multiply_any_tile(&t, tile_rows, MESH_F16, TILE_AMONG_FEW);
+        } else {
+            multiply_any_tile(&t, tile_rows, MESH_BF16, TILE_AMONG_FEW);
+        }
+        pass_rows(&t, tile_rows);
+        rows -= tile_rows;
     }
 }
 
@@ -137,9 +151,7 @@ static void multiply_run(tile t, int rows, size_t ahead_size, bool causal) {
         } else {
             multiply_any_tile(&t, tile_rows, MESH_F32, TILE_AMONG_MANY);
         }
-        t.input = next_input;
-        t.sums += tile_rows * MESH_PANEL;
-        t.ahead += t.ahead_step * MESH_RUN;
+        pass_rows(&t, tile_rows);
         rows -= tile_rows;
     }
 }
@@ -165,9 +177,8 @@ static void multiply(const mesh_product *product) {
             .sums = product->sums,
             .ahead = weights + run_size,
         };
-        if (product->rows <= MESH_TILE_ROWS) {
-            t.ahead = weights + LONE_TILE_LEAD;
-            multiply_lone_tile(&t, product->rows, product->dtype);
+        if (product->rows <= FEW_TILES * MESH_TILE_ROWS) {
+            multiply_few_rows(t, product->rows, product->dtype);
             continue;
         }
         if (product->dtype == MESH_F16) {

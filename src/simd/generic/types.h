@@ -19,8 +19,7 @@ typedef uint32_t words __attribute__((vector_size(LANES * 4)));
 
 enum {
     PANEL_VECTORS = MESH_PANEL / LANES,
-    LINE = 64,
-    LONE_TILE_LEAD = 4096 /* bytes between the weights being read and those being fetched */
+    LINE = 64
 };
 
 INLINE floats load(const float *values) {

@@ -5,6 +5,10 @@
 
 #include "simd/integer/quads.h"
 
+enum {
+    LONE_TILE_LEAD = 4096 /* bytes between the weights being read and those being fetched */
+};
+
 typedef struct q8_tile {
     mesh_q8_product part;
     /* Memory to fetch meanwhile, a step further for every four terms. */
