@@ -93,7 +93,7 @@ static float kth_largest(const float *scores, int count, int k) {
     return mesh_from_order_key(low);
 }
 
-INLINE floats noise_of(uint64_t key, int first_token) {
+INLINE floats uniform_draws(uint64_t key, int first_token) {
     int32_t drawn[LANES];
     for (int lane = 0; lane < LANES; lane++) {
         drawn[lane] = (int32_t)(mesh_mix(key + (uint64_t)(first_token + lane + 1) * MESH_GOLDEN) >> 33);
@@ -101,24 +101,40 @@ INLINE floats noise_of(uint64_t key, int first_token) {
     ints draws;
     memcpy(&draws, drawn, sizeof draws);
     const floats unclamped = fused(__builtin_convertvector(draws, floats), splat(0x1p-31f), splat(0x1p-32f));
-    const floats u = choose(unclamped < 1, unclamped, splat(MESH_LARGEST_BELOW_ONE));
+    return choose(unclamped < 1, unclamped, splat(MESH_LARGEST_BELOW_ONE));
+}
+
+/* Noise is at most -log(u). A float's bits, less those of 1 and divided by 2^23, are at most its logarithm to
+ * base 2. The last term covers rounding. */
+INLINE floats bound_on_noise(floats u) {
+    return __builtin_convertvector((ints)splat(1) - (ints)u, floats) * (0.6932f * 0x1p-23f) + 0.01f;
+}
+
+INLINE floats noise_of(floats u) {
     const floats rest = 1 - u;
     return -log_of((u - (1 - rest)) - log_of(rest));
 }
 
 /* Top-p needs no sort. The winner among all tokens also wins among the kept ones if it is kept itself. If it
  * is not, neither is anything below it, so the search repeats above it: 1 + ln(1 / p) rounds on average. */
-static int sample(const mesh_logit_request *request, float *scores, float top, float *keys, int count) {
+static int sample(const mesh_logit_request *request, float *scores, int best, float *keys, int count) {
+    const float top = scores[best];
     const mesh_sampling sampling = request->sampling;
     for (int i = 0; i < count; i += LANES) {
         store(scores + i, (load_scores(scores, i, count) - top) / sampling.temperature);
     }
     const float lowest = sampling.top_k > 0 ? kth_largest(scores, count, sampling.top_k) : -INFINITY;
+    /* The best token is always kept, and few can beat its key. The others need no logarithms. */
+    const float to_beat = mesh_noise(request->noise_key, best);
     for (int i = 0; i < count; i += LANES) {
         const floats score = choose(load(scores + i) < lowest, splat(-INFINITY), load(scores + i));
+        const floats u = uniform_draws(request->noise_key, i);
         store(scores + i, score);
-        store(keys + i, choose(exp_of_small(score) >= sampling.min_p, score + noise_of(request->noise_key, i),
-                               splat(-INFINITY)));
+        store(keys + i, splat(-INFINITY));
+        if (largest_lane(score + bound_on_noise(u)) >= to_beat) {
+            store(keys + i,
+                  choose(exp_of_small(score) >= sampling.min_p, score + noise_of(u), splat(-INFINITY)));
+        }
     }
     int token = best_above(keys, scores, -INFINITY, count);
     if (sampling.top_p < 1) {
@@ -212,10 +228,9 @@ static void answer_request(const mesh_batch *batch, const mesh_logit_request *re
         mesh_ref_adjust(batch, request, logits, count, 0, 0, scratch);
         const int best = best_token(scratch, count);
         float *keys = scratch + mesh_round_up(count, MESH_PANEL);
-        answer->choice = scratch[best] == -INFINITY ? -1
-                         : request->sampling.temperature > 0
-                             ? sample(request, scratch, scratch[best], keys, count)
-                             : best;
+        answer->choice = scratch[best] == -INFINITY          ? -1
+                         : request->sampling.temperature > 0 ? sample(request, scratch, best, keys, count)
+                                                             : best;
     }
     if (request->finds_interval) {
         find_interval(request, logits, count, logits[greedy], answer);
