@@ -72,7 +72,13 @@ def parse_options() -> argparse.Namespace:
     add(
         "--no-autotune", action="store_true", help="leave out torch.compile's slow searches, for a quick look"
     )
-    add("--report", metavar="FILE", type=absolute, nargs="+", help="show these results, or their --peers and --workloads, and run nothing")
+    add(
+        "--report",
+        metavar="FILE",
+        type=absolute,
+        nargs="+",
+        help="show these results, or their --peers and --workloads, and run nothing",
+    )
     add_path("--chart", "FILE.svg", None, "also draw the chart")
     add_path("--quality", "TEXT", None, "time nothing, and compare predictions on this file; needs --model")
     add("--wikitext", action="store_true", help="that file is raw WikiText: join its lines in the usual way")
