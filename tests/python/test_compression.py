@@ -34,7 +34,7 @@ def test_a_model_of_any_arithmetic_gives_the_programs_bytes(meshlm, tiny, packed
 def test_streams_read_files_and_iterables(i8, packed):
     assert b"".join(i8.compress_stream(io.BytesIO(TEXT))) == packed
     assert b"".join(i8.decompress_stream(i8.compress_stream([TEXT[:9], b"", TEXT[9:]]))) == TEXT
-    source = io.BytesIO(bytes(8 << 20))
+    source = io.BytesIO(b"\1" * (8 << 20))
     assert len(next(i8.decompress_stream(i8.compress_stream(source)))) == 1 << 20
     assert source.tell() < 2 << 20
 

@@ -69,9 +69,12 @@ def decode_text(decoder, size, model, spellings):
     return text
 
 
-def decode_lines(decoder, text):
+def decode_lines(decoder, size, text):
     width, indent, data = decoder.uniform(256), 0, b""
     for at, byte in enumerate(text):
+        if byte == 0:
+            data += bytes(2 + decoder.uniform(size) if decoder.bit("long run") else 1)
+            continue
         word = columns(re.match(rb"[^ \r\n]*", text[at + 1 :])[0]) if width and byte == 32 else 0
         overrun = columns(data.rpartition(b"\n")[2]) + 1 + word - width
         wraps = word > 0 and decoder.bit(min(max(overrun, -8), 3))
@@ -92,7 +95,7 @@ def decode(file, model):
     size = int.from_bytes(file[17:20], "big") - 2**23 - 2**22
     assert int.from_bytes(file[20:22], "big") == len(file[22:-4])
     decoder = Decoder(file[22:-4])
-    data = decode_lines(decoder, decode_text(decoder, size, model, spellings))
+    data = decode_lines(decoder, size, decode_text(decoder, size, model, spellings))
     assert (len(data), decoder.rest, decoder.value >> 56) == (size, [], 0)
     assert XXH3(data, size, 1) % 2**32 == int.from_bytes(file[-4:], "big")
     return data, decoder.escapes
@@ -106,11 +109,14 @@ def folder(bare, source, tmp_path):
     return tmp_path / "model"
 
 
-def test_the_released_file(meshlm, folder, source):
+@pytest.mark.parametrize(
+    ("packed", "original"), [("keeper.tiny.mesh", "keeper.txt"), ("tar.tiny.mesh", "keeper.tar")]
+)
+def test_the_released_files(meshlm, folder, source, packed, original):
     fixtures = source / "tests/zip/fixtures"
     model = meshlm.Model(folder, precision="i8", threads=1)
-    data, _ = decode((fixtures / "keeper.tiny.mesh").read_bytes(), model)
-    assert data == (fixtures / "keeper.txt").read_bytes()
+    data, _ = decode((fixtures / packed).read_bytes(), model)
+    assert data == (fixtures / original).read_bytes()
 
 
 def test_tokens_that_the_model_rules_out_are_escaped(meshlm, folder, source):

@@ -65,7 +65,8 @@ static size_t round_trip(const mesh_bytes *data, mesh_buffer *text) {
     for (int decoding = 0; decoding < 2; decoding++) {
         mesh_buffer restored = {0};
         mesh_coder_start(&coder, decoding);
-        mesh_code_lines(&coder, &text->bytes, decoding ? NULL : data->data, decoding ? 0 : width, &restored);
+        mesh_code_lines(&coder, &text->bytes, decoding ? NULL : data->data, data->length,
+                        decoding ? 0 : width, &restored);
         mesh_coder_finish(&coder);
         ck_assert(!coder.broken && restored.bytes.length == data->length &&
                   memcmp(mesh_buffer_text(&restored), data->data, data->length) == 0);
@@ -91,6 +92,7 @@ START_TEST(untidy_lines_come_back) {
             do {
                 mesh_print(&data, "%s", words[random_between(&random, 0, MESH_COUNT(words) - 1)]);
                 mesh_append(&data, random_between(&random, 0, 99) == 0 ? "" : " ", 1);
+                mesh_append(&data, "\0\0\0", random_between(&random, 0, 49) == 0 ? 3 : 0);
             } while (data.bytes.length - start < width);
             data.bytes.length--;
             mesh_print(&data, "%s", ends[random_between(&random, 0, MESH_COUNT(ends) - 1)]);
@@ -124,11 +126,40 @@ START_TEST(a_wrapped_paragraph_becomes_one_line_for_a_few_bytes) {
 }
 END_TEST
 
+START_TEST(a_run_of_nuls_becomes_one_for_two_bytes) {
+    char padded[5001] = {[1000] = 'a', [1002] = 'b', [1003] = '\n'};
+    mesh_buffer text = {0};
+    ck_assert_uint_le(round_trip(&(mesh_bytes){.data = padded, .length = sizeof padded - 1}, &text), 6);
+    ck_assert(text.bytes.length == 6 && memcmp(text.bytes.data, "\0a\0b\n\0", 6) == 0);
+    mesh_buffer_free(&text);
+}
+END_TEST
+
+START_TEST(a_false_code_stops_with_the_run_that_passes_the_size) {
+    char nuls[1000] = {0};
+    uint64_t random = 4;
+    mesh_coder coder = {0};
+    mesh_buffer restored = {0};
+    for (size_t i = 0; i < sizeof nuls; i++) {
+        mesh_append(&coder.code, &(char){(char)(random_next(&random) | 0x80)}, 1);
+    }
+    mesh_coder_start(&coder, true);
+    mesh_code_lines(&coder, &(mesh_bytes){.data = nuls, .length = sizeof nuls}, NULL, sizeof nuls, 0,
+                    &restored);
+    ck_assert_uint_gt(restored.bytes.length, sizeof nuls);
+    ck_assert_uint_le(restored.bytes.length, 2 * sizeof nuls + 1);
+    mesh_buffer_free(&restored);
+    mesh_buffer_free(&coder.code);
+}
+END_TEST
+
 int main(void) {
     TCase *cases = tcase_create("coding");
     tcase_add_test(cases, a_code_is_within_a_byte_of_the_ideal_and_no_other_decodes_alike);
     tcase_add_test(cases, untidy_lines_come_back);
     tcase_add_test(cases, a_wrapped_paragraph_becomes_one_line_for_a_few_bytes);
+    tcase_add_test(cases, a_run_of_nuls_becomes_one_for_two_bytes);
+    tcase_add_test(cases, a_false_code_stops_with_the_run_that_passes_the_size);
     Suite *suite = suite_create("coding");
     suite_add_tcase(suite, cases);
     return run_suite(suite);

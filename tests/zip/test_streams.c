@@ -70,8 +70,8 @@ START_TEST(a_released_file_of_several_blocks_is_read_and_written) {
     mesh_buffer data = {0};
     for (int i = 0; i < 23; i++) {
         mesh_append(&data, keeper.data, keeper.length);
-        for (int zeros = 0; i == 19 && zeros < PIECE; zeros++) {
-            mesh_append(&data, "", 1);
+        for (int controls = 0; i == 19 && controls < PIECE; controls++) {
+            mesh_append(&data, "\1", 1);
         }
     }
     assert_fixture("blocks.tiny.mesh", data.bytes);
@@ -151,12 +151,35 @@ START_TEST(other_data_is_stored_in_blocks_of_a_mebibyte_without_the_model) {
 }
 END_TEST
 
-START_TEST(text_between_runs_of_zeros_is_coded) {
+START_TEST(a_released_tar_is_read_and_written) {
+    const mesh_bytes tar = read_fixture("keeper.tar");
+    assert_fixture("tar.tiny.mesh", tar);
+    free(tar.data);
+}
+END_TEST
+
+START_TEST(zeros_are_coded_without_the_model) {
+    const mesh_bytes zeros = {.data = calloc(64, PIECE), .length = 64 * PIECE};
+    const mesh_bytes packed = compress(context, zeros);
+    ck_assert_uint_lt(packed.length, zeros.length / 900);
+    assert_gives(context, MESH_ZIP_DECOMPRESS, packed, SIZE_MAX, zeros);
+    ck_assert_uint_eq(mesh_context_describe(context)->rows_computed, 0);
+    free(packed.data);
+    free(zeros.data);
+}
+END_TEST
+
+START_TEST(utf16_and_padded_noise_are_stored_without_the_model) {
+    uint64_t random = 9;
     mesh_buffer data = {0};
-    mesh_append(&data, (const char[100]){0}, 100);
-    mesh_append(&data, keeper.data, keeper.length);
+    append_random(&data, &random, _i == 0 ? 0 : keeper.length);
+    for (size_t i = 0; i < 4 * keeper.length; i++) {
+        mesh_append(&data, _i == 0 ? &keeper.data[i / 4] : "", 1);
+        mesh_append(&data, "", 1);
+    }
     const mesh_bytes packed = compress(context, data.bytes);
-    ck_assert_uint_lt(packed.length, keeper.length);
+    ck_assert_uint_eq(packed.length, data.bytes.length + HEADER + STORED_BLOCK);
+    ck_assert_uint_eq(mesh_context_describe(context)->rows_computed, 0);
     free(packed.data);
     mesh_buffer_free(&data);
 }
@@ -236,13 +259,14 @@ END_TEST
 
 START_TEST(a_missing_block_is_noticed) {
     const size_t block = STORED_BLOCK + (1 << 20);
-    const mesh_bytes zeros = {.data = calloc(2, block), .length = 2 * block};
-    mesh_bytes packed = compress(context, zeros), output;
+    const mesh_bytes controls = {.data = malloc(2 * block), .length = 2 * block};
+    memset(controls.data, 1, controls.length);
+    mesh_bytes packed = compress(context, controls), output;
     packed.length -= block;
     memmove(packed.data + HEADER, packed.data + HEADER + block, packed.length - HEADER);
     ASSERT_FAILS(zip_all(context, MESH_ZIP_DECOMPRESS, packed, SIZE_MAX, &output), MESH_ERROR_FORMAT,
                  "damaged, in the block at byte 17");
-    free(zeros.data);
+    free(controls.data);
     free(packed.data);
     free(output.data);
 }
@@ -320,7 +344,9 @@ int main(int argc, char **argv) {
                         argc > 2 ? (int)strtol(argv[2], NULL, 10) : 3);
     tcase_add_test(cases, short_inputs_come_back);
     tcase_add_test(cases, other_data_is_stored_in_blocks_of_a_mebibyte_without_the_model);
-    tcase_add_test(cases, text_between_runs_of_zeros_is_coded);
+    tcase_add_test(cases, a_released_tar_is_read_and_written);
+    tcase_add_test(cases, zeros_are_coded_without_the_model);
+    tcase_add_loop_test(cases, utf16_and_padded_noise_are_stored_without_the_model, 0, 2);
     tcase_add_test(cases, pieces_are_decompressed_as_a_batch_and_no_more_are_read_than_it_holds);
     tcase_add_loop_test(cases, every_cut_and_every_flipped_bit_is_refused, 0, 2);
     tcase_add_loop_test(cases, the_blocks_before_a_fault_come_out, 0, 5);

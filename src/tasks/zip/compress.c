@@ -51,17 +51,22 @@ static size_t piece_size(const char *input) {
 }
 
 static bool is_control(uint8_t byte) {
-    return byte < ' ' && (byte < '\t' || byte > '\r') && byte != '\033';
+    return byte != 0 && byte < ' ' && (byte < '\t' || byte > '\r') && byte != '\033';
 }
 
-/* Text may have a few long runs of control bytes, as a tar file of it does. */
+/* Text may be padded with NULs, as in a tar file, but not riddled with them, as UTF-16 is. Padding does not
+ * make up for other control bytes. */
 static bool is_text(const uint8_t *data, size_t size) {
-    size_t controls = 0, runs = 0;
+    size_t length = 0, nul_runs = 0, controls = 0, control_runs = 0;
     for (size_t i = 0; i < size; i++) {
+        const uint8_t before = i > 0 ? data[i - 1] : ' ';
+        length += data[i] != 0 || before != 0;
+        nul_runs += data[i] == 0 && before != 0;
         controls += is_control(data[i]);
-        runs += is_control(data[i]) && (i == 0 || !is_control(data[i - 1]));
+        control_runs += is_control(data[i]) && !is_control(before);
     }
-    return 2 * controls < size && runs <= size / BYTES_PER_RUN;
+    return nul_runs <= size / BYTES_PER_RUN && control_runs <= length / BYTES_PER_RUN &&
+           2 * controls < length;
 }
 
 /* Some tokenizers change or drop characters, and some have tokens that their model lacks. */
@@ -79,7 +84,31 @@ static bool spells(const mesh_zip *zip, const mesh_encoding *encoding, const mes
     return at == text->length;
 }
 
+static mesh_status encode(mesh_zip *zip, mesh_zip_piece *piece, const int32_t *tokens, size_t count) {
+    mesh_coder *coder = &piece->coder;
+    mesh_coder_start(coder, false);
+    mesh_code_uniform(coder, piece->text.bytes.length - 1, piece->size);
+    mesh_code_uniform(coder, (uint64_t)tokens[0], zip->vocabulary);
+    for (size_t i = 1; i < count; i++) {
+        mesh_zip_code_token(zip, coder, tokens[i], piece->intervals[i]);
+    }
+    zip->state.tokens += count;
+
+    mesh_buffer restored = {0};
+    mesh_code_lines(coder, &piece->text.bytes, piece->data.bytes.data, piece->size, piece->width, &restored);
+    mesh_coder_finish(coder);
+    const mesh_status status = mesh_buffer_status(restored.failed ? &restored : &coder->code);
+    assert(restored.failed || (restored.bytes.length == piece->size &&
+                               memcmp(restored.bytes.data, piece->data.bytes.data, piece->size) == 0));
+    mesh_buffer_free(&restored);
+    return status;
+}
+
+/* The first token is not predicted, so a piece of zeros needs no model. */
 static mesh_status score(mesh_zip *zip, mesh_zip_piece *piece, const mesh_encoding *encoding) {
+    if (encoding->count == 1) {
+        return encode(zip, piece, encoding->tokens, 1);
+    }
     piece->intervals = mesh_allocate(encoding->count, sizeof *piece->intervals);
     if (piece->intervals == NULL) {
         return MESH_ERROR_MEMORY;
@@ -124,30 +153,10 @@ static mesh_status take(mesh_zip *zip, const char *input, size_t length) {
     return is_text((const uint8_t *)input, size) ? start(zip, piece) : MESH_OK;
 }
 
-static mesh_status encode(mesh_zip *zip, mesh_zip_piece *piece, const mesh_result *result) {
-    mesh_coder *coder = &piece->coder;
-    mesh_coder_start(coder, false);
-    mesh_code_uniform(coder, piece->text.bytes.length - 1, piece->size);
-    mesh_code_uniform(coder, (uint64_t)result->tokens[0], zip->vocabulary);
-    for (size_t i = 1; i < result->given_count; i++) {
-        mesh_zip_code_token(zip, coder, result->tokens[i], piece->intervals[i]);
-    }
-    zip->state.tokens += result->given_count;
-
-    mesh_buffer restored = {0};
-    mesh_code_lines(coder, &piece->text.bytes, piece->data.bytes.data, piece->width, &restored);
-    mesh_coder_finish(coder);
-    const mesh_status status = mesh_buffer_status(restored.failed ? &restored : &coder->code);
-    assert(restored.failed || (restored.bytes.length == piece->size &&
-                               memcmp(restored.bytes.data, piece->data.bytes.data, piece->size) == 0));
-    mesh_buffer_free(&restored);
-    return status;
-}
-
 static mesh_status update(mesh_zip *zip, mesh_zip_piece *piece, const mesh_result *result) {
     piece->input_done = piece->size * result->ready_count / result->given_count;
     if (result->finish != MESH_FINISH_NONE) {
-        MESH_TRY(encode(zip, piece, result));
+        MESH_TRY(encode(zip, piece, result->tokens, result->given_count));
         mesh_zip_release(zip, piece);
     }
     return MESH_OK;

@@ -114,7 +114,7 @@ static mesh_status decode(mesh_zip *zip, mesh_zip_piece *piece) {
     }
     mesh_zip_release(zip, piece);
     if (!coder->broken) {
-        mesh_code_lines(coder, &piece->text.bytes, NULL, 0, &piece->data);
+        mesh_code_lines(coder, &piece->text.bytes, NULL, piece->size, 0, &piece->data);
         mesh_coder_finish(coder);
     }
     return mesh_buffer_status(&piece->data);

@@ -75,13 +75,29 @@ static int find_width(const mesh_bytes *data) {
     return wraps[best] >= mesh_max(LEAST_WRAPS, candidates / 3) ? best : 0;
 }
 
+static size_t count_nuls(const char *start, const char *end) {
+    const char *after = start;
+    while (after < end && *after == '\0') {
+        after++;
+    }
+    return (size_t)(after - start);
+}
+
+static void append_without_runs(mesh_buffer *text, const char *start, const char *end) {
+    for (const char *nul; (nul = memchr(start, '\0', (size_t)(end - start))) != NULL;) {
+        mesh_append(text, start, (size_t)(nul + 1 - start));
+        start = nul + count_nuls(nul, end);
+    }
+    mesh_append(text, start, (size_t)(end - start));
+}
+
 int mesh_unwrap_lines(const mesh_bytes *data, mesh_buffer *text) {
     const int width = find_width(data);
     size_t skipped = 0;
     for (const char *start = data->data; start != NULL;) {
         const line found = read_line(start, data->data + data->length);
         const bool wraps = width > 0 && found.reach > width - MAX_SHORTFALL;
-        mesh_append(text, start + skipped, found.length - skipped);
+        append_without_runs(text, start + skipped, start + found.length);
         mesh_append(text, wraps ? " " : "\n", found.next != NULL);
         skipped = wraps ? found.next_indent : 0;
         start = found.next;
@@ -89,13 +105,30 @@ int mesh_unwrap_lines(const mesh_bytes *data, mesh_buffer *text) {
     return width;
 }
 
-void mesh_code_lines(mesh_coder *coder, const mesh_bytes *text, const char *data, int width,
+/* Codes the length of a run of NULs, appends the run, and returns its columns. */
+static int code_run(mesh_coder *coder, const char *data, size_t size, mesh_bit_counts *long_runs,
+                    mesh_buffer *restored) {
+    static const char nuls[256];
+    size_t run = data != NULL ? count_nuls(data + restored->bytes.length, data + size) : 1;
+    run = mesh_code_bit(coder, run > 1, long_runs) ? 2 + mesh_code_uniform(coder, run - 2, size) : 1;
+    for (int left = (int)run; left > 0; left -= (int)sizeof nuls) {
+        mesh_append(restored, nuls, (size_t)mesh_min(left, (int)sizeof nuls));
+    }
+    return (int)run;
+}
+
+void mesh_code_lines(mesh_coder *coder, const mesh_bytes *text, const char *data, size_t size, int width,
                      mesh_buffer *restored) {
     mesh_bit_counts wraps[MAX_SHORTFALL + 1 + MAX_OVERRUN] = {0}, returns = {0}, indent_changes = {0};
+    mesh_bit_counts long_runs = {0};
     const char *end = text->data + text->length;
     int column = 0, indent = 0;
     width = (int)mesh_code_uniform(coder, (uint64_t)width, WIDTHS);
-    for (const char *at = text->data; at < end && !restored->failed; at++) {
+    for (const char *at = text->data; at < end && restored->bytes.length <= size && !restored->failed; at++) {
+        if (*at == '\0') {
+            column += code_run(coder, data, size, &long_runs, restored);
+            continue;
+        }
         const char *original = data != NULL ? data + restored->bytes.length : "";
         const int word = width > 0 && *at == ' ' ? word_columns(at + 1, end) : 0;
         const int overrun = mesh_max(-MAX_SHORTFALL, mesh_min(column + 1 + word - width, MAX_OVERRUN));

@@ -41,7 +41,7 @@ typedef struct mesh_zip_piece {
     size_t size; /* of its data */
     bool last;
     mesh_buffer data;
-    mesh_buffer text; /* what the model reads: the data with plain line ends */
+    mesh_buffer text; /* what the model reads: from mesh_unwrap_lines */
     mesh_coder coder;
     mesh_sequence *sequence; /* NULL unless the model is at work on it */
     mesh_interval *intervals;
