@@ -1,5 +1,6 @@
 """mesh-zip's files and flags. tests/zip has the streams themselves."""
 
+import ctypes
 import fcntl
 import os
 import pty
@@ -8,6 +9,7 @@ import select
 import signal
 import subprocess
 import sys
+import tarfile
 import time
 
 import programs
@@ -53,6 +55,57 @@ def test_gzips_flags(mesh_zip, packed, tmp_path):
     mesh_zip.refuses("-dx", "a.mesh", saying="unknown flag -dx")
 
 
+@pytest.mark.parametrize("flag", ["--best", "--fast", "-1", "-9", "-k9"])
+def test_there_are_no_levels(mesh_zip, flag):
+    mesh_zip.refuses(flag, "a", saying=f"{flag}; there are no levels")
+
+
+def test_a_tar_costs_little_more_than_its_text(mesh_zip, packed, tmp_path):
+    with tarfile.open("a.tar", "w", format=tarfile.GNU_FORMAT) as tar:
+        tar.add("a")
+    data = (tmp_path / "a.tar").read_bytes() + bytes(10240)
+    small = mesh_zip(stdin=data).bytes
+    assert len(small) < len(packed) + 250
+    assert mesh_zip("-d", stdin=small).bytes == data
+
+
+@pytest.mark.parametrize("length", [244, 250])
+def test_the_longest_names(mesh_zip, tmp_path, length):
+    name = "n" * length
+    os.rename("a", name)
+    mesh_zip(name)
+    mesh_zip("-d", tmp_path / f"{name}.mesh")
+    assert files(tmp_path) == {name: TEXT}
+
+
+def test_a_name_with_no_room_for_the_suffix_is_refused_before_the_work(mesh_zip, tmp_path):
+    os.rename("a", name := "n" * 251)
+    assert "tokens" not in mesh_zip.refuses("-v", name, saying="File name too long").errors
+    assert files(tmp_path) == {name: TEXT}
+
+
+def test_a_read_only_folder_does_not_stop_the_rest(mesh_zip, packed, tmp_path):
+    def make_root_obey_permissions():
+        pr_capbset_drop, cap_dac_override = 24, 1
+        ctypes.CDLL(None).prctl(pr_capbset_drop, cap_dac_override, 0, 0, 0)
+
+    os.mkdir("locked")
+    (tmp_path / "locked/b").write_bytes(TEXT)
+    os.chmod("locked", 0o555)
+    mesh_zip.refuses("locked/b", "a", preexec_fn=make_root_obey_permissions, saying="Permission denied")
+    assert (files(tmp_path), files(tmp_path / "locked")) == ({"a.mesh": packed}, {"b": TEXT})
+
+
+def test_only_force_removes_a_file_with_other_hard_links(mesh_zip, packed, tmp_path):
+    os.link("a", "b")
+    mesh_zip.refuses("a", saying="a has other hard links")
+    assert mesh_zip("-c", "a").bytes == packed
+    assert files(tmp_path) == {"a": TEXT, "b": TEXT}
+    mesh_zip("-k", "b")
+    mesh_zip("-f", "a")
+    assert files(tmp_path) == {"a.mesh": packed, "b": TEXT, "b.mesh": packed}
+
+
 def test_any_number_of_files_and_a_bad_one_does_not_stop_the_rest(mesh_zip, tmp_path):
     names = [f"-{number}" for number in range(100)]
     for name in names:
@@ -74,7 +127,7 @@ def test_what_gzip_leaves_alone(mesh_zip, packed, tmp_path):
     os.symlink("a", "link")
     os.mkfifo("pipe")
     before = files(tmp_path)
-    mesh_zip.refuses("b.mesh", "link", "pipe", saying=["already ends", "symbolic link", "not a regular"])
+    mesh_zip.refuses("b.mesh", "link", "pipe", saying=["already ends", "link; -f", "not a regular"])
     mesh_zip.refuses("-d", "a", saying="does not end in .mesh")
     with open("a", "ab") as output:
         mesh_zip.refuses("-c", "a", stdout=output, saying="also the output")
@@ -152,14 +205,16 @@ def test_what_is_written_meanwhile_is_not_lost(mesh_zip, tmp_path, name, words):
     assert files(tmp_path) == ({"a": TEXT + b"more"} if name == "a" else {"a": TEXT, "a.mesh": b"more"})
 
 
-def test_memory_stays_flat(mesh_zip):
+@pytest.mark.parametrize("byte", [b"\0", b"\1"], ids=["coded", "stored"])
+def test_memory_stays_flat(mesh_zip, byte):
     def peak(process, data):
         process.stdin.write(data)
         with open(f"/proc/{process.pid}/status") as status:
             return int(next(line for line in status if line.startswith("VmHWM")).split()[1])
 
-    with open(os.devnull, "wb") as nowhere, mesh_zip.start(stdout=nowhere) as process:
-        early, late = peak(process, bytes(4 << 20)), peak(process, bytes(40 << 20))
+    env = {**os.environ, "ASAN_OPTIONS": "quarantine_size_mb=0"}
+    with open(os.devnull, "wb") as nowhere, mesh_zip.start(stdout=nowhere, env=env) as process:
+        early, late = peak(process, byte * (4 << 20)), peak(process, byte * (40 << 20))
     assert process.returncode == 0
     assert late - early < 20 << 10
 

@@ -177,6 +177,10 @@ static mesh_status find_flag(const cli_command *command, const char *name, const
             nearest = (*found)->name;
         }
     }
+    const char *reason = command->explain_unknown != NULL ? command->explain_unknown(name) : NULL;
+    if (reason != NULL) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "unknown flag %s; %s", name, reason);
+    }
     if (meant != NULL || cli_is_near(name, nearest)) {
         return MESH_FAIL(MESH_ERROR_ARGUMENT, "unknown flag %s; did you mean %s?", name,
                          meant != NULL ? meant : nearest);

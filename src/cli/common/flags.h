@@ -55,6 +55,8 @@ typedef struct cli_command {
     size_t max_operands;      /* arguments that are not flags, up to CLI_MAX_TEXTS */
     const char *operand_flag; /* what a stray argument was probably meant for; may be NULL */
     bool gathers_operands;    /* takes any number, and moves them to argv[1] onwards instead */
+    /* Says why the program lacks a flag that users may expect, or returns NULL. May be NULL. */
+    const char *(*explain_unknown)(const char *name);
     cli_flag flags[CLI_MAX_FLAGS];
     size_t flag_count;
 

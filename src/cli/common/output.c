@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -27,7 +28,8 @@ struct cli_file {
 };
 
 static mesh_status write_failure(const char *name, int error) {
-    const bool bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG;
+    const bool bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG ||
+                          error == EACCES || error == EPERM || error == EROFS;
     return MESH_FAIL(bad_path ? MESH_ERROR_ARGUMENT : MESH_ERROR_SYSTEM, "cannot write to %s: %s", name,
                      strerror(error));
 }
@@ -128,6 +130,14 @@ mesh_status cli_check_output(void) {
     return gone ? write_failure("standard output", EPIPE) : MESH_OK;
 }
 
+/* A name that has no room for the suffix gives up its end, so it is too long only if `path` is. */
+static char *name_temporary(const char *path) {
+    static const char suffix[] = ".XXXXXX";
+    const size_t added = sizeof suffix - 1;
+    const size_t kept = strlen(path) - (strlen(basename(path)) + added > NAME_MAX ? added : 0);
+    return mesh_format("%.*s%s", (int)kept, path, suffix);
+}
+
 static mesh_status open_file(cli_file *file, const char *path) {
     struct stat existing;
     const bool exists = file->original == NULL && stat(path, &existing) == 0;
@@ -141,7 +151,7 @@ static mesh_status open_file(cli_file *file, const char *path) {
     if (direct) {
         file->descriptor = open(path, O_WRONLY | O_CLOEXEC);
     } else {
-        file->temporary = mesh_format("%s.XXXXXX", file->path);
+        file->temporary = name_temporary(file->path);
         if (file->temporary == NULL) {
             return MESH_ERROR_MEMORY;
         }

@@ -70,8 +70,8 @@ static mesh_status replace(zipper *zip, const zip_input *input, const char *path
     MESH_TRY(check_output(zip, path));
     MESH_TRY(cli_file_commit(*output));
     if (!zip->keep && unlink(input->name) != 0) {
-        return MESH_FAIL(MESH_ERROR_SYSTEM, "%s is written, but %s cannot be removed: %s", path, input->name,
-                         strerror(errno));
+        return MESH_FAIL(errno == EPERM || errno == EACCES ? MESH_ERROR_ARGUMENT : MESH_ERROR_SYSTEM,
+                         "%s is written, but %s cannot be removed: %s", path, input->name, strerror(errno));
     }
     return MESH_OK;
 }
@@ -89,11 +89,20 @@ static mesh_status to_file(zipper *zip, const zip_input *input) {
 /* Before it is opened, since opening a pipe waits for a writer. */
 static mesh_status check_replaceable(const zipper *zip, const char *path) {
     struct stat file;
-    if ((zip->force ? stat : lstat)(path, &file) != 0 || S_ISREG(file.st_mode) || S_ISDIR(file.st_mode)) {
+    if ((zip->force ? stat : lstat)(path, &file) != 0 || S_ISDIR(file.st_mode)) {
         return MESH_OK;
     }
-    return MESH_FAIL(MESH_ERROR_ARGUMENT, "%s is %s; -c reads it all the same", path,
-                     S_ISLNK(file.st_mode) ? "a symbolic link" : "not a regular file");
+    if (S_ISLNK(file.st_mode)) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "%s is a symbolic link; -f follows it, and so does -c", path);
+    }
+    if (!S_ISREG(file.st_mode)) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "%s is not a regular file; -c reads it all the same", path);
+    }
+    if (file.st_nlink > 1 && !zip->keep && !zip->force) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT,
+                         "%s has other hard links; -k keeps it, and -f removes this name", path);
+    }
+    return MESH_OK;
 }
 
 mesh_status zip_operand(zipper *zip, const char *path) {

@@ -1,6 +1,15 @@
 /* mesh-zip: lossless compression with a language model. */
+#include <string.h>
+
 #include "cli/common/program.h"
 #include "cli/zip/zip.h"
+
+/* gzip's levels, which may stand among other letters, as in -9k. */
+static const char *explain_unknown(const char *name) {
+    const bool is_level = strcmp(name, "--best") == 0 || strcmp(name, "--fast") == 0 ||
+                          (name[1] != '-' && strpbrk(name, "123456789") != NULL);
+    return is_level ? "there are no levels of compression, so leave it out" : NULL;
+}
 
 static void describe(cli_command *command, zipper *zip) {
     command->usage = "Usage: mesh-zip [-d] [-c] [-k] [-f] [-t] [FILE]... [FLAGS]\n\n"
@@ -17,8 +26,8 @@ static void describe(cli_command *command, zipper *zip) {
          .on = &zip->to_stdout},
         {"--keep", NULL, "keep the input", .letter = 'k', .on = &zip->keep},
         {"--force", NULL,
-         "replace an existing file, follow a symbolic link, compress FILE.mesh again, or use a terminal for "
-         "compressed data",
+         "replace an existing file, follow a symbolic link, remove a file that has other hard links, "
+         "compress FILE.mesh again, or use a terminal for compressed data",
          .letter = 'f', .on = &zip->force},
         {"--test", NULL, "decompress and check, but write nothing", .letter = 't', .on = &zip->test},
         {"--verbose", NULL, "report each file's sizes and speed", .letter = 'v', .on = &zip->verbose},
@@ -51,7 +60,7 @@ int main(int argc, char **argv) {
     cli_start("mesh-zip");
     cli_say_on_signal("mesh-zip: interrupted\n");
     zipper zip = {0};
-    cli_command command = {.gathers_operands = true};
+    cli_command command = {.gathers_operands = true, .explain_unknown = explain_unknown};
     describe(&command, &zip);
     const mesh_status status = cli_parse(&command, argc, argv);
     const int exit_code =
