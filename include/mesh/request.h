@@ -60,12 +60,6 @@ typedef struct mesh_logit_bias {
     float bias; /* finite, or -INFINITY to ban the token */
 } mesh_logit_bias;
 
-/* Says which tokens may follow the `count` that the request has generated. `allowed` has a byte for each row
- * of the vocabulary, all 0: set those of the allowed tokens. Return false to cancel the request. mesh_step
- * calls it once before each token, or once for each beam. It must not call into the context. */
-typedef bool mesh_allowed_tokens_callback(void *user, const int32_t *generated, size_t count,
-                                          uint8_t *allowed);
-
 /* Consecutive rows of one sequence, valid during the callback. The library may add fields at the end. */
 typedef struct mesh_observation {
     mesh_point point;
@@ -151,7 +145,11 @@ typedef struct mesh_request {
     const char *const *stops;
     size_t stop_count;
     bool ignore_eos;
-    bool logprobs;     /* score the generated tokens too */
+    bool logprobs; /* score the generated tokens too */
+    /* Goes on past the context, for up to 2^20 steps. Whenever the context is full, the sequence drops all
+     * but the last half of a context. The result keeps every token. It takes no observer, and each edit must
+     * cover all positions. */
+    bool slide;
     int32_t top_count; /* list this many likeliest tokens, up to MESH_MAX_TOP, wherever a token is scored */
     /* One byte for each row of the vocabulary. Wherever a token is scored, the probabilities of the tokens
      * with a non-zero byte are summed. Not copied: keep it unchanged until the request finishes. Requests
@@ -201,26 +199,26 @@ typedef struct mesh_request {
      * with a space before it. */
     const char *const *bans;
     size_t ban_count;
-    const char *const *choices; /* the continuation is one of these texts, and then an end token */
+    /* The continuation is one of these texts, and then an end token if a step is left. Each must fit in the
+     * steps, and hold no end token. */
+    const char *const *choices;
     size_t choice_count;
     const int32_t *eos_tokens; /* they end the run, in place of the model's end-of-text */
     size_t eos_token_count;
-    size_t min_steps;        /* so many tokens are generated before an end token may be */
+    size_t min_steps; /* so many tokens are generated before an end token may be */
+    /* Says which tokens may follow the `count` that the request has generated. `allowed` has a byte for each
+     * row of the vocabulary, all 0: set those of the allowed tokens. Return false to cancel the request.
+     * mesh_step calls it once before each token, or once for each beam. It must not call into the context. */
+    bool (*allowed_tokens)(void *user, const int32_t *generated, size_t count, uint8_t *allowed);
     float presence_penalty;  /* taken off the logit of each token that the request has generated, */
     float frequency_penalty; /* and this for each time that it has */
     int32_t no_repeat_ngram; /* no run of so many tokens occurs twice; 0: any may */
-    mesh_allowed_tokens_callback *allowed_tokens;
 
     /* Beam search, with more than 1 and up to MESH_MAX_BEAMS. The result grows only once the search has
      * ended. It takes no temperature and no observer, and cannot slide. */
     int32_t beams;        /* default 1 */
     int32_t beam_rank;    /* which continuation to give; 0 is the best */
     float length_penalty; /* a score is divided by the length to this power, from -4 to 4; default 1 */
-
-    /* Goes on past the context, for up to 2^20 steps. Whenever the context is full, the sequence drops all
-     * but the last half of a context. The result keeps every token. It takes no observer, and each edit must
-     * cover all positions. */
-    bool slide;
 } mesh_request;
 
 /* Pass sizeof *request, so that a program keeps working when the struct gains fields. Accepts NULL. */

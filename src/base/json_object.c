@@ -145,7 +145,7 @@ static mesh_status read_bias(const char *name, mesh_json_member member, mesh_log
     if (!mesh_json_is_text(member.value, "-inf") &&
         (!mesh_json_number(member.value, &number) || !isfinite((float)number))) {
         return MESH_FAIL(MESH_ERROR_FORMAT,
-                         "\"%s\" must give token %s a number that binary32 holds, or \"-inf\"", name,
+                         "\"%s\" must give token %s a number from -3.4e38 to 3.4e38, or \"-inf\"", name,
                          member.key);
     }
     *bias = (mesh_logit_bias){(int32_t)strtol(member.key, NULL, 10), (float)number + 0.0F};

@@ -96,9 +96,10 @@ static bool end_search(mesh_sequence *sequence, mesh_track *spare) {
         const mesh_status status =
             search->ended_count == 0
                 ? mesh_fail_for_no_token((size_t)search->step - 1)
-                : MESH_FAIL(MESH_ERROR_ARGUMENT,
-                            "the search found only %d continuation%s, so there is no number %d",
-                            search->ended_count, search->ended_count == 1 ? "" : "s", request->beam_rank + 1);
+                : MESH_FAIL(
+                      MESH_ERROR_ARGUMENT,
+                      "the search found only %d continuation%s, and cannot give more; ask for at most %d",
+                      search->ended_count, search->ended_count == 1 ? "" : "s", search->ended_count);
         mesh_sequence_finish(sequence, MESH_FINISH_ERROR, status);
         return false;
     }

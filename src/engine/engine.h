@@ -25,6 +25,9 @@ void mesh_sequence_hide(mesh_sequence *sequence);
  * mesh_logit_request. */
 void mesh_sequence_find_intervals(mesh_sequence *sequence, uint32_t point, mesh_interval *intervals);
 
+typedef bool mesh_allowed_tokens_callback(void *user, const int32_t *generated, size_t count,
+                                          uint8_t *allowed);
+
 /* Replaces the `allowed_tokens` of the sequence's request, which has one and has not taken a step. */
 void mesh_sequence_set_allowed_tokens(mesh_sequence *sequence, mesh_allowed_tokens_callback *allowed_tokens,
                                       void *user);

@@ -127,7 +127,7 @@ static mesh_status take_texts(mesh_steering *steering, const mesh_model *model) 
     return MESH_OK;
 }
 
-/* Each is listed as a bias at first, so that two for one token are alike, and sorting finds them. */
+/* Each is listed with an amount of 1 at first, so that sorting counts the biases of each token. */
 static mesh_status take_biases(mesh_steering *steering) {
     const mesh_request *request = steering->request;
     mesh_adjustment *list = steering->constant;
@@ -140,13 +140,17 @@ static mesh_status take_biases(mesh_steering *steering) {
                              "the logit bias of token %d is %g; it must be finite, or -inf", given.token,
                              (double)given.bias);
         }
-        list[i] = (mesh_adjustment){given.token, MESH_ADJUST_BIAS, given.bias, -1};
+        list[i] = (mesh_adjustment){given.token, MESH_ADJUST_BIAS, 1, -1};
     }
-    if (mesh_sort_adjustments(list, count) < count) {
-        return MESH_FAIL(MESH_ERROR_ARGUMENT, "a token has more than one logit bias");
-    }
+    const mesh_adjuster sorted = {.list = list, .count = mesh_sort_adjustments(list, count)};
     for (int i = 0; i < count; i++) {
-        list[i].kind = list[i].amount == -INFINITY ? MESH_ADJUST_BAN : MESH_ADJUST_BIAS;
+        const mesh_logit_bias given = request->logit_biases[i];
+        mesh_adjustment *entry = &list[mesh_first_adjustment(sorted, given.token)];
+        if (entry->amount > 1) {
+            return MESH_FAIL(MESH_ERROR_ARGUMENT, "token %d has more than one logit bias", given.token);
+        }
+        entry->kind = given.bias == -INFINITY ? MESH_ADJUST_BAN : MESH_ADJUST_BIAS;
+        entry->amount = given.bias;
     }
     steering->constant_count = count;
     return MESH_OK;

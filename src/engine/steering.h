@@ -3,6 +3,7 @@
 #ifndef MESH_ENGINE_STEERING_H
 #define MESH_ENGINE_STEERING_H
 
+#include "engine/engine.h"
 #include "engine/model.h"
 
 typedef struct mesh_phrases {
@@ -46,6 +47,10 @@ int mesh_most_adjustments(const mesh_model_info *info);
 /* Checks the request's lists, and copies them. The request must outlive the steering. */
 mesh_status mesh_steering_open(mesh_steering *steering, const mesh_model *model, const mesh_request *request);
 void mesh_steering_close(mesh_steering *steering);
+
+/* choices.c: refuses the choices that could be cut short within these steps, and drops those that the other
+ * settings rule out. Call it while the request's lists are valid. */
+mesh_status mesh_steering_settle_choices(mesh_steering *steering, size_t steps);
 
 bool mesh_steering_ends_at(const mesh_steering *steering, int32_t token);
 

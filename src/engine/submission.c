@@ -124,6 +124,7 @@ static mesh_status take_tokens(mesh_submission *submission, const int32_t *token
     }
     MESH_TRY(fit_to_context(submission, length, count));
     MESH_TRY(check_tokens(model, tokens, count));
+    MESH_TRY(mesh_steering_settle_choices(&submission->steering, submission->steps));
     MESH_TRY(allocate_arrays(submission, count + submission->steps));
     if (count > 0) {
         memcpy(submission->tokens, tokens, count * sizeof *tokens);

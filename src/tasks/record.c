@@ -295,7 +295,7 @@ mesh_status mesh_record_read_float(const mesh_json_object *object, const char *n
     const mesh_json *value = mesh_json_object_get(object, name);
     double number = *out;
     if (value != NULL && (!mesh_json_number(value, &number) || !isfinite((float)number))) {
-        return wrong_field(name, "a number that binary32 holds");
+        return wrong_field(name, "a number from -3.4e38 to 3.4e38");
     }
     *out = (float)number + 0.0F;
     return MESH_OK;

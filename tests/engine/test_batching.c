@@ -181,11 +181,25 @@ static void draw_request(world *w, slot *s, int before) {
     s->length_before = (size_t)before;
 }
 
+/* Choices are refused if they do not suit the other settings. Returns false if there is none to drop. */
+static bool drop_choice(mesh_request *request) {
+    if (request->choice_count == 0) {
+        return false;
+    }
+    request->choices++;
+    request->choice_count--;
+    return true;
+}
+
 static void submit(world *w, slot *s) {
     const int before = (int)length_of(s->sequence);
     if (before < w->longest) {
         draw_request(w, s, before);
-        ASSERT_OK(mesh_submit(s->sequence, &s->request));
+        mesh_status status = mesh_submit(s->sequence, &s->request);
+        while (status == MESH_ERROR_ARGUMENT && drop_choice(&s->request)) {
+            status = mesh_submit(s->sequence, &s->request);
+        }
+        ASSERT_OK(status);
         s->running = true;
         s->ready_when_polled = mesh_sequence_result(s->sequence)->ready_count;
     }
@@ -332,7 +346,10 @@ static void make_blocking_call(world *w) {
         mesh_context_interrupt(w->context);
     }
     const mesh_result *result = NULL;
-    const mesh_status status = mesh_generate(w->context, &call.request, &result);
+    mesh_status status = mesh_generate(w->context, &call.request, &result);
+    while (result == NULL && drop_choice(&call.request)) {
+        status = mesh_generate(w->context, &call.request, &result);
+    }
     ck_assert_msg(result != NULL && status == result->status, "%s", mesh_last_error());
     check_against_lone_run(w, &call, result);
 }

@@ -48,7 +48,7 @@ START_TEST(bad_settings_are_refused_by_name) {
     const int32_t ids[] = {1, -1};
     const mesh_edit edit = {{MESH_POINT_EMBEDDING, MESH_ALL, MESH_ALL, 1, MESH_ALL}, 0, NULL, 0};
     ASSERT_REFUSED("logit_biases is NULL", r.logit_bias_count = 1);
-    ASSERT_REFUSED("more than one logit bias", r.logit_biases = biases, r.logit_bias_count = 2);
+    ASSERT_REFUSED("token 5 has more than one logit bias", r.logit_biases = biases, r.logit_bias_count = 2);
     ASSERT_REFUSED("id 1000, outside", r.logit_biases = biases + 2, r.logit_bias_count = 1);
     ASSERT_REFUSED("must be finite", r.logit_biases = biases + 3, r.logit_bias_count = 1);
     ASSERT_REFUSED("must be finite", r.logit_biases = biases + 4, r.logit_bias_count = 1);
@@ -80,6 +80,7 @@ START_TEST(a_request_of_an_earlier_size_is_not_steered) {
     const uint64_t plain = digest_of(context, &request);
     request.size = offsetof(mesh_request, logit_biases);
     memset((char *)&request + request.size, 0xff, sizeof request - request.size);
+    memset(&request.slide, 0xff, sizeof request.slide); /* it was padding */
     ck_assert_uint_eq(digest_of(context, &request), plain);
 }
 END_TEST

@@ -93,6 +93,7 @@ def test_a_lines_own_fields_stay_its_own(program):
     )
     assert beside.records == [{**plain.records[0], "extra": own}]
     assert 'did you mean "choice" inside "steering"?' in beside.errors
+    assert "it steers only as an object" in beside.errors
 
 
 @pytest.mark.parametrize(
@@ -113,6 +114,36 @@ def test_samples_are_the_best_beams_and_may_slide(program, model):
         assert sample.digest == model.generate(long_prompt(CONTEXT), seed=sample.seed, **settings).digest
 
 
+@pytest.mark.parametrize(
+    "obstacle", [{"ban": "!"}, {"ban": "Q!"}, {"ban": "Q!Z"}, {"logit_bias": {90: -np.inf}}, {"min_steps": 4}]
+)
+def test_a_choice_that_cannot_be_finished_is_not_begun(model, obstacle):
+    settings = {"choice": ["Q!Z", "X?X?X"], "steps": 9, "logit_bias": {ord("Q"): 100}}
+    assert model.generate(PROMPT, **settings).text == "Q!Z"
+    biases = settings["logit_bias"] | obstacle.get("logit_bias", {})
+    assert model.generate(PROMPT, **settings | obstacle | {"logit_bias": biases}).text == "X?X?X"
+
+
+def test_a_choice_may_take_all_the_steps_but_no_more(model):
+    assert model.generate(PROMPT, choice="Q!Z", steps=3, min_steps=5).text == "Q!Z"
+    with pytest.raises(ValueError, match="3 tokens, but the context has room for only 2"):
+        model.generate(long_prompt(CONTEXT - 1), choice="Q!Z")
+
+
+def test_a_beam_that_was_not_found_shows_no_text(program):
+    flags = ["--choice=a", "--choice=b", "--beams=4", "--samples=4"]
+    outcome = program("gen")("--prompt", PROMPT, *flags, status=2)
+    assert sorted(outcome.text.splitlines()) == ["---", PROMPT + "a", PROMPT + "b"]
+    assert "ask for at most 2" in outcome.errors and "line 1" not in outcome.errors
+
+
+def test_a_replay_notes_the_settings_that_it_ignores(program, records):
+    line = jsonl([records["bans"]])
+    errors = program("diff")("--replay", "-", "--ban", "dog", "--top-k", 3, stdin=line).errors
+    assert "--ban is ignored" in errors and "--top-k is ignored" in errors
+    assert "ignored" not in program("diff")("--replay", "-", stdin=line).errors
+
+
 def test_a_search_ends_with_the_context(program):
     record = program("gen").record("--ids", ids(long_prompt(CONTEXT - 1)), "--beams", 2, "--logprobs")
     assert (len(record["logprobs"]), record["finish_reason"]) == (2, "context_full")
@@ -126,8 +157,13 @@ def test_a_search_ends_with_the_context(program):
         (["--logit-bias", "1000=1"], "id 1000, outside the model's vocabulary"),
         (["--ban", ""], "--ban must not be empty"),
         (["--eos-token", "."], "--eos-token must list token ids"),
-        (["--choice", "a", "--ban", "a"], "no token is left at step 1"),
-        (["--choice", "a", "--min-steps", "3", "--beams", "2"], "no token is left at step 2"),
+        (["--choice", "a", "--ban", "a"], "no choice is left"),
+        (["--choice", "a", "--logit-bias", f"{END_OF_TEXT}=-inf"], "no choice is left"),
+        (["--choice", "a.b", "--eos-token", "46"], "'a.b' holds the end token 46"),
+        (["--choice", "a", "--choice", "1 2 3", "--steps", "2"], "the request may generate only 2"),
+        (["--logit-bias", "13=5,11=2"], "repeat the flag"),
+        (["--logit-bias", "13=5", "--logit-bias", "11=1", "--logit-bias", "13=2"], "token 13 has more"),
+        (["--choice", "a", "--min-steps", "3", "--beams", "2"], "no choice is left"),
         (["--choice", "a", "--beams", "2", "--samples", "2"], "found only 1 continuation"),
         (["--beams", "2", "--samples", "3"], "cannot be more"),
         (["--beams", "2", "--temperature", "1"], "does not sample"),

@@ -115,7 +115,12 @@ def test_a_reply_replays(server, program):
         ({"top_logprobs": 2}, '"logprobs" to be true'),
         ({"logprobs": 2}, "true or false"),
         ({"max_completion_tokens": -1}, "from 0"),
-        ({"tools": [{"type": "function"}]}, "not a parameter"),
+        ({"tools": [{"type": "function"}]}, "leave it out, or give []"),
+        ({"response_format": {"type": "json_object"}}, "not supported"),
+        ({"response_format": "text"}, "not supported"),
+        ({"tool_choice": "auto"}, "not supported"),
+        ({"store": True}, "not supported"),
+        ({"metadata": {"a": "b"}}, "not supported"),
         ({"prompt": "a"}, "not a parameter"),
         ({"echo": True}, "not a parameter"),
     ],
@@ -160,3 +165,15 @@ def test_only_the_template_of_dialogpt_is_followed(
 def test_a_chat_needs_a_tokenizer(serve, models):
     with serve("--model", models / "bare") as bare:
         bare.refuses({"messages": HELLO}, CHAT, saying="needs a tokenizer")
+
+
+def test_neutral_values_change_nothing(server):
+    body = {"messages": HELLO, "max_tokens": 3, "seed": 1}
+    neutral = {"tools": [], "tool_choice": "none", "store": False, "metadata": {}}
+    found = server.choices(CHAT, **body, **neutral, response_format={"type": "text"})
+    assert found == server.choices(CHAT, **body)
+
+
+def test_a_path_without_its_version_is_pointed_to_the_route(server):
+    reply = server.call({"messages": HELLO}, "/chat/completions", status=404)
+    assert CHAT.encode() in reply.data

@@ -56,7 +56,8 @@ def test_an_echoed_prompt_is_scored_unsteered_and_replays(server, program):
     [
         ({"logit_bias": {"1000": 1}}, "id 1000, outside the model's vocabulary"),
         ({"eos_token": [1, 1.5]}, 'item 2 of "eos_token" is not a token id'),
-        ({"choice": "a", "ban": "a"}, "no token is left at step 1"),
+        ({"choice": "a", "ban": "a"}, "no choice is left"),
+        ({"choice": "Q!" * 9}, "18 tokens, but the request may generate only 16"),
         ({"beams": 2, "temperature": 1}, "does not sample"),
         ({"beams": 2, "n": 3}, "at most 2 samples"),
         ({"beams": 32, "n": 32, "prompt": ["a", "b"], "max_tokens": 200}, "the limit is 262144"),

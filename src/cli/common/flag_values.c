@@ -133,6 +133,10 @@ static mesh_status add_bias(cli_list *biases, const char *label, const char *tex
             text);
     }
     const char *value = text + id_length + 1;
+    if (strchr(value, '=') != NULL) {
+        return MESH_FAIL(MESH_ERROR_ARGUMENT, "%s takes one token, not '%s'; repeat the flag for each", label,
+                         text);
+    }
     double number = -INFINITY;
     const cli_flag amount = {.number = &number, .lowest = -FLT_MAX, .highest = FLT_MAX};
     MESH_TRY(strcmp(value, "-inf") == 0 ? MESH_OK : set_number(&amount, "a logit bias", value));

@@ -270,8 +270,8 @@ static void report_failure(cli_pipeline *pipeline, const cli_item *item) {
         cli_note("%s", item->error);
     }
     if (pipeline->failed++ == 0) {
-        snprintf(pipeline->first_failure, sizeof pipeline->first_failure, "line %zu: %s", item->line,
-                 item->error);
+        pipeline->first_failed_line = item->line;
+        snprintf(pipeline->first_failure, sizeof pipeline->first_failure, "%s", item->error);
     }
     if (cli_exit_code(item->status) > pipeline->exit_code) {
         pipeline->exit_code = cli_exit_code(item->status);
@@ -369,6 +369,11 @@ void cli_pipeline_note(const cli_pipeline *pipeline, size_t tokens) {
     cli_describe_backend(&note, pipeline->engine);
     cli_note_buffer(&note);
     if (pipeline->failed > 0 && pipeline->retired > 1) { /* it may have scrolled away */
-        cli_note("the first failure was at %s", pipeline->first_failure);
+        if (pipeline->input != NULL) {
+            cli_note("the first failure was at line %zu: %s", pipeline->first_failed_line,
+                     pipeline->first_failure);
+        } else {
+            cli_note("the first failure was: %s", pipeline->first_failure);
+        }
     }
 }

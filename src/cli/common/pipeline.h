@@ -70,7 +70,8 @@ typedef struct cli_pipeline {
 
     size_t retired; /* items, failed ones included */
     size_t failed;
-    char first_failure[MESH_MESSAGE_CAPACITY + 32];
+    size_t first_failed_line;
+    char first_failure[MESH_MESSAGE_CAPACITY];
     int exit_code; /* the worst of the items' */
     double seconds;
 

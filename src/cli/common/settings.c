@@ -5,6 +5,7 @@
 #include <sys/random.h>
 
 #include "base/error.h"
+#include "cli/common/program.h"
 
 enum {
     FIRST_STEERING = 9,
@@ -180,6 +181,27 @@ const char *cli_field_of_flag(const char *flag) {
         }
     }
     return NULL;
+}
+
+static bool differs(const cli_flag *flag, const cli_flag *usual) {
+    const cli_list *list = flag->phrases != NULL ? flag->phrases
+                           : flag->ids != NULL   ? flag->ids
+                                                 : flag->biases;
+    return (flag->integer != NULL && *flag->integer != *usual->integer) ||
+           (flag->number != NULL && *flag->number != *usual->number) || (flag->on != NULL && *flag->on) ||
+           (flag->given != NULL && *flag->given) || (flag->texts != NULL && flag->texts->count > 0) ||
+           (list != NULL && list->count > 0);
+}
+
+void cli_note_ignored_settings(cli_settings *settings, const char *reason) {
+    cli_settings defaults = cli_default_settings();
+    const flag_table usual = flags_of(&defaults);
+    const flag_table table = flags_of(settings);
+    for (size_t i = 0; i < SETTING_COUNT; i++) {
+        if (differs(&table.flags[i], &usual.flags[i])) {
+            cli_note("%s is ignored: %s", table.flags[i].name, reason);
+        }
+    }
 }
 
 mesh_status cli_choose_seed(cli_settings *settings) {

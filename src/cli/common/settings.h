@@ -55,4 +55,7 @@ mesh_status cli_choose_seed(cli_settings *settings);
 /* A request with these settings and no tokens. It points into `settings`. */
 mesh_request cli_settings_request(const cli_settings *settings);
 
+/* Notes each flag that has changed a setting from its default. */
+void cli_note_ignored_settings(cli_settings *settings, const char *reason);
+
 #endif

@@ -37,6 +37,8 @@ static void describe(cli_command *command, diff_flags *flags) {
 
 static mesh_status replay(differ *diff) {
     MESH_TRY(cli_check_input_flags(&diff->flags.generation.input, true));
+    cli_note_ignored_settings(&diff->flags.generation.settings,
+                              "--replay takes its settings from the record");
     for (size_t i = 0; i < diff->backend_count; i++) {
         cli_input *input = NULL;
         MESH_TRY(cli_input_open(diff->flags.replay, &diff->flags.generation.input, &input));

@@ -27,6 +27,7 @@ typedef struct gen_sample {
     gen_prompt *shared;
     size_t index;
     uint64_t seed;
+    bool follows_text; /* of another sample */
     bool prompt_shown;
     size_t shown; /* bytes of text, or without a tokenizer ids */
     double start_time;

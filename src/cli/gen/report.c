@@ -18,7 +18,7 @@ void gen_show_prompt(generator *gen, gen_sample *sample) {
     const mesh_prompt *prompt = sample->shared->generation.prompt;
     mesh_buffer *out = &sample->base.output;
     sample->prompt_shown = true;
-    if (gen->shown_texts++ > 0) {
+    if (sample->follows_text) {
         mesh_print(out, "---\n");
     }
     mesh_append(out, prompt->text, prompt->text_length);
@@ -52,7 +52,9 @@ static void note_unknown_field(const generator *gen, const gen_sample *sample, c
                gen->flags.engine.json ? "copied to \"extra\"" : "ignored");
     const char *flag = cli_translate_flag(name);
     const char *meant = cli_is_steering(name) ? name : flag != NULL ? cli_field_of_flag(flag) : NULL;
-    if (meant != NULL) {
+    if (strcmp(name, "steering") == 0) {
+        mesh_print(&note, "; it steers only as an object, such as {\"ban\": \"dog\"}");
+    } else if (meant != NULL) {
         mesh_print(&note, "; did you mean \"%s\"%s?", meant,
                    cli_is_steering(meant) ? " inside \"steering\"" : "");
     }

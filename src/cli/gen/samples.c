@@ -68,7 +68,10 @@ static mesh_status start(void *user, cli_item *item, const cli_line *line) {
         gen_end_sampling(gen);
     }
     if (status == MESH_OK && !gen->flags.engine.json) {
-        gen_show_prompt(gen, sample);
+        sample->follows_text = gen->shown_texts++ > 0;
+        if (sample->shared->generation.settings.beams == 1) { /* a search may find nothing to show */
+            gen_show_prompt(gen, sample);
+        }
     }
     return status;
 }
@@ -101,6 +104,9 @@ static mesh_status advance(void *user, cli_item *item, const mesh_task_state *st
     }
     if (gen->flags.engine.json) {
         return state->finished ? gen_write_record(gen, sample) : MESH_OK;
+    }
+    if (!sample->prompt_shown) {
+        gen_show_prompt(gen, sample);
     }
     gen_show_growth(sample, result);
     return MESH_OK;

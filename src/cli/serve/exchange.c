@@ -71,8 +71,9 @@ static void admit(serve_exchange *exchange, const char *path, const char *method
         serve_set_error(error, 401, "invalid_api_key",
                         "send the server's API key, as 'Authorization: Bearer KEY'");
     } else if (exchange->route == SERVE_ROUTE_UNKNOWN) {
-        serve_set_error(error, 404, "unknown_url",
-                        "there is no route %.200s; text is continued at /v1/completions", path);
+        serve_set_error(error, 404, "unknown_url", "there is no route %.200s; %s", path,
+                        strstr(path, "/chat") != NULL ? "a chat is continued at /v1/chat/completions"
+                                                      : "text is continued at /v1/completions");
     } else if (!takes_method(exchange->route, method)) {
         serve_set_error(error, 405, "method_not_allowed", "this route takes %s, not %.20s",
                         takes_post ? "POST" : "GET", method);

@@ -18,8 +18,16 @@ enum {
 
 static const char *const completion_fields[] = {
     "prompt", GENERATION_FIELDS, "echo", "token_details", "add_special_tokens", "suffix", "best_of", NULL};
-static const char *const chat_fields[] = {"messages", GENERATION_FIELDS, "max_completion_tokens",
-                                          "top_logprobs", NULL};
+static const char *const chat_fields[] = {"messages",
+                                          GENERATION_FIELDS,
+                                          "max_completion_tokens",
+                                          "top_logprobs",
+                                          "response_format",
+                                          "tools",
+                                          "tool_choice",
+                                          "store",
+                                          "metadata",
+                                          NULL};
 static const char *const score_fields[] = {"prompt", "model", "bos", "logprobs", NULL};
 
 static const char *const *const fields_of_route[] = {
@@ -42,7 +50,33 @@ static mesh_status require_neutral(const mesh_json_object *record, const char *n
     return MESH_OK;
 }
 
+static bool is_empty(const mesh_json *value, mesh_json_type type) {
+    return value != NULL && mesh_json_type_of(value) == type && mesh_json_count(value) == 0;
+}
+
+/* Wrappers of OpenAI's client send these with every chat. */
+static mesh_status refuse_chat_features(const mesh_json_object *record) {
+    const mesh_json *format = mesh_json_object_get(record, "response_format");
+    const mesh_json *store = mesh_json_object_get(record, "store");
+    MESH_TRY(require_neutral(record, "response_format",
+                             mesh_json_is_text(mesh_json_get(format, "type"), "text") &&
+                                 mesh_json_count(format) == 1,
+                             "{\"type\": \"text\"}"));
+    MESH_TRY(require_neutral(record, "tools",
+                             is_empty(mesh_json_object_get(record, "tools"), MESH_JSON_ARRAY), "[]"));
+    MESH_TRY(require_neutral(record, "tool_choice",
+                             mesh_json_is_text(mesh_json_object_get(record, "tool_choice"), "none"),
+                             "\"none\""));
+    MESH_TRY(require_neutral(record, "store",
+                             store != NULL && mesh_json_type_of(store) == MESH_JSON_BOOLEAN &&
+                                 !mesh_json_is_true(store),
+                             "false"));
+    return require_neutral(record, "metadata",
+                           is_empty(mesh_json_object_get(record, "metadata"), MESH_JSON_OBJECT), "{}");
+}
+
 static mesh_status refuse_unsupported(const mesh_json_object *record, size_t samples) {
+    MESH_TRY(refuse_chat_features(record));
     MESH_TRY(require_neutral(record, "suffix", mesh_json_is_text(mesh_json_object_get(record, "suffix"), ""),
                              "\"\""));
     /* Some clients always send a "best_of" of 1. */
