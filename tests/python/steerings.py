@@ -21,7 +21,8 @@ def draw(seed, model, prompt, steps, beams):
 
     def choices():
         first = text(rng.sample(likely, 2))
-        return [first, first + text(rng.sample(likely, 2)), text(tokens[1:4]), text(rng.sample(likely, 3))]
+        texts = [first, first + text(rng.sample(likely, 2)), text(tokens[1:4]), text(rng.sample(likely, 3))]
+        return [each.replace("<|endoftext|>", " end") for each in texts]  # a choice may hold no end token
 
     makers = [
         (0.5, "logit_bias", lambda: {t: rng.choice([-100, -2.5, 1.25, 3]) for t in rng.sample(likely, 6)}),
