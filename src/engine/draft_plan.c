@@ -40,7 +40,7 @@ typedef struct check_prior {
 } check_prior;
 
 static const check_prior waiting_prior = {0, 0.03};
-static const check_prior running_ahead_prior = {0.4, 0.11}; /* GPT-2 on an H200 */
+static const check_prior running_ahead_prior = {1.2, 0.09}; /* an H100, past the persistent kernel's rows */
 
 /* A number of rows that has not been tried is judged from the nearest smaller one that has. */
 static double check_cost(const mesh_draft_planner *planner, mesh_draft_chance chance, int guesses) {

@@ -28,8 +28,7 @@ struct cli_file {
 };
 
 static mesh_status write_failure(const char *name, int error) {
-    const bool bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG ||
-                          error == EACCES || error == EPERM || error == EROFS;
+    const bool bad_path = error == ENOENT || error == ENOTDIR || error == EISDIR || error == ENAMETOOLONG;
     return MESH_FAIL(bad_path ? MESH_ERROR_ARGUMENT : MESH_ERROR_SYSTEM, "cannot write to %s: %s", name,
                      strerror(error));
 }
@@ -159,7 +158,10 @@ static mesh_status open_file(cli_file *file, const char *path) {
         file->descriptor = mkostemp(file->temporary, O_CLOEXEC);
     }
     if (file->descriptor < 0) {
-        return write_failure(path, errno);
+        /* A file that takes another's place is one of many, and the next may be in a better folder. */
+        const bool refused = file->original != NULL && (errno == EACCES || errno == EPERM || errno == EROFS);
+        const mesh_status status = write_failure(path, errno);
+        return refused ? MESH_ERROR_ARGUMENT : status;
     }
     if (!direct && file->original == NULL) {
         const mode_t mask = umask(0);
