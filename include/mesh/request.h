@@ -145,11 +145,7 @@ typedef struct mesh_request {
     const char *const *stops;
     size_t stop_count;
     bool ignore_eos;
-    bool logprobs; /* score the generated tokens too */
-    /* Goes on past the context, for up to 2^20 steps. Whenever the context is full, the sequence drops all
-     * but the last half of a context. The result keeps every token. It takes no observer, and each edit must
-     * cover all positions. */
-    bool slide;
+    bool logprobs;     /* score the generated tokens too */
     int32_t top_count; /* list this many likeliest tokens, up to MESH_MAX_TOP, wherever a token is scored */
     /* One byte for each row of the vocabulary. Wherever a token is scored, the probabilities of the tokens
      * with a non-zero byte are summed. Not copied: keep it unchanged until the request finishes. Requests
@@ -219,6 +215,11 @@ typedef struct mesh_request {
     int32_t beams;        /* default 1 */
     int32_t beam_rank;    /* which continuation to give; 0 is the best */
     float length_penalty; /* a score is divided by the length to this power, from -4 to 4; default 1 */
+
+    /* Goes on past the context, for up to 2^20 steps. Whenever the context is full, the sequence drops all
+     * but the last half of a context. The result keeps every token. It takes no observer, and each edit must
+     * cover all positions. */
+    bool slide;
 } mesh_request;
 
 /* Pass sizeof *request, so that a program keeps working when the struct gains fields. Accepts NULL. */

@@ -25,9 +25,6 @@ mesh_status mesh_request_copy(const mesh_request *given, mesh_request *request) 
     MESH_TRY(mesh_options_read(given, "mesh_request", MESH_SIZE_THROUGH(mesh_request, user), request,
                                sizeof *request));
     request->size = sizeof *request;
-    if (given->size <= offsetof(mesh_request, logit_biases)) {
-        request->slide = false; /* to a program built without steering, that byte is padding */
-    }
     return MESH_OK;
 }
 

@@ -189,7 +189,6 @@ FIELD(mesh_request, stops, 72, const char *const *);
 FIELD(mesh_request, stop_count, 80, size_t);
 FIELD(mesh_request, ignore_eos, 88, bool);
 FIELD(mesh_request, logprobs, 89, bool);
-FIELD(mesh_request, slide, 90, bool);
 FIELD(mesh_request, top_count, 92, int32_t);
 FIELD(mesh_request, token_class, 96, const uint8_t *);
 FIELD(mesh_request, repeat_penalty, 104, float);
@@ -222,7 +221,8 @@ FIELD(mesh_request, no_repeat_ngram, 288, int32_t);
 FIELD(mesh_request, beams, 292, int32_t);
 FIELD(mesh_request, beam_rank, 296, int32_t);
 FIELD(mesh_request, length_penalty, 300, float);
-VALUE(sizeof(mesh_request), 304);
+FIELD(mesh_request, slide, 304, bool);
+VALUE(sizeof(mesh_request), 312);
 
 FIELD(mesh_context_options, size, 0, size_t);
 FIELD(mesh_context_options, threads, 8, int32_t);

@@ -80,7 +80,6 @@ START_TEST(a_request_of_an_earlier_size_is_not_steered) {
     const uint64_t plain = digest_of(context, &request);
     request.size = offsetof(mesh_request, logit_biases);
     memset((char *)&request + request.size, 0xff, sizeof request - request.size);
-    memset(&request.slide, 0xff, sizeof request.slide); /* it was padding */
     ck_assert_uint_eq(digest_of(context, &request), plain);
 }
 END_TEST
