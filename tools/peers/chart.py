@@ -52,7 +52,7 @@ def draw_panel(axes: Axes, results: Results, workload: str) -> None:
         axes.barh(place, value, 0.66, **paint(color, row.precision == "F32"))
         font: dict[str, Any] = {"color": color, "size": 9, "weight": "bold" if ours else "normal"}
         axes.annotate(number(value), (value, place), (3, 0), textcoords="offset points", va="center", **font)
-    axes.set(xlim=(0, longest * 1.75), ylim=(len(names) - 0.4, -0.6), xticks=[])
+    axes.set(xlim=(0, longest * 2), ylim=(len(names) - 0.4, -0.6), xticks=[])
     axes.set_yticks(range(len(names)), [results.rows[name].title for name in names])
     axes.set_title(TITLES[workload], loc="left", size=10)
     axes.spines[["top", "right", "bottom"]].set_visible(False)
