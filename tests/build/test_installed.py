@@ -157,6 +157,7 @@ def test_a_cpp_program_uses_the_installed_library(installed, consumer, model):
     assert run(consumer / "user", model, env=environment) == "dbc7c3f7a7d3f596\n"
 
 
+@pytest.mark.skipif("MESH_TEST_SLOW" not in os.environ, reason="builds libmesh again: `.ci/run longer`")
 def test_a_meson_project_uses_mesh_as_a_subproject(installed, consumer, source, model):
     (consumer / "subprojects").mkdir()
     (consumer / "subprojects/mesh").symlink_to(source)

@@ -58,9 +58,9 @@ foreach subject : ['ref', 'cpu:scalar'] + vector_subjects + gpu_subjects
   endif
 endforeach
 
-# A full context is slow, so only this processor's best kernels take it by default.
+# A full context is slow, so CI gives it only to this processor's best kernels.
 test('known-answers-full-context-cpu', engine_tests['known_answers'], args: 'cpu',
-  env: {'CK_RUN_CASE': 'full-context'}, suite: sanitized ? 'slow' : 'engine', timeout: sanitized ? 7200 : 600)
+  env: {'CK_RUN_CASE': 'full-context'}, suite: 'slow', timeout: 7200)
 
 # The subjects above have the best products of integers that go with their vectors. These name each one.
 integer_sets = host_machine.cpu_family() == 'x86_64' ? ['amx', 'avx512-vnni', 'avx-vnni', 'avx2-plain'] : [
