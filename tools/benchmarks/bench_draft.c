@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/system.h"
 #include "engine/context.h"
+#include "median.h"
 #include "mesh/mesh.h"
 
 enum {
@@ -73,16 +74,6 @@ static mesh_status time_run(const mesh_model *model, mesh_request request, enum 
     totals->wrong += context->info.guesses - context->info.right_guesses;
     mesh_context_close(context);
     return status;
-}
-
-static int compare_numbers(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* Sorts the values. */
-static double median(double *values, int count) {
-    qsort(values, (size_t)count, sizeof *values, compare_numbers);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 typedef struct bench {

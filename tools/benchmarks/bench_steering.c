@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "base/memory.h"
 #include "base/system.h"
+#include "median.h"
 #include "mesh/mesh.h"
 
 enum {
@@ -84,16 +85,6 @@ static mesh_status time_run(bench *b, kind which, double *seconds) {
     }
     b->digests[which] = result->digest;
     return MESH_OK;
-}
-
-static int compare_numbers(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-/* Sorts the values. */
-static double median(double *values, int count) {
-    qsort(values, (size_t)count, sizeof *values, compare_numbers);
-    return (values[(count - 1) / 2] + values[count / 2]) / 2;
 }
 
 static void report(const bench *b, kind which, int rounds) {

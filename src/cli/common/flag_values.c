@@ -79,8 +79,12 @@ static mesh_status add_text(cli_texts *texts, const char *label, const char *tex
     return MESH_OK;
 }
 
+cli_list *cli_list_of(const cli_flag *flag) {
+    return flag->phrases != NULL ? flag->phrases : flag->ids != NULL ? flag->ids : flag->biases;
+}
+
 void cli_clear_list(const cli_flag *flag) {
-    cli_list *list = flag->phrases != NULL ? flag->phrases : flag->ids != NULL ? flag->ids : flag->biases;
+    cli_list *list = cli_list_of(flag);
     if (list == NULL) {
         return;
     }
@@ -182,7 +186,7 @@ static mesh_status set_texts(const mesh_json *value, const char *label, const cl
 
 /* From a JSON object of biases, or a JSON list of ids. */
 static mesh_status set_list(const mesh_json_object *record, const char *name, const cli_flag *flag) {
-    cli_list *list = flag->biases != NULL ? flag->biases : flag->ids;
+    cli_list *list = cli_list_of(flag);
     mesh_logit_bias *biases = NULL;
     int32_t *ids = NULL;
     const mesh_status status = flag->biases != NULL

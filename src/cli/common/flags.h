@@ -84,6 +84,9 @@ mesh_status cli_set_flag_from_field(const mesh_json_object *record, const char *
 /* Empties the flag's `phrases`, `ids` or `biases`, if it has any. */
 void cli_clear_list(const cli_flag *flag);
 
+/* NULL unless the flag has phrases, ids or biases. */
+cli_list *cli_list_of(const cli_flag *flag);
+
 /* Whether `typed` is likely a slip for `name`: a start of it, or an edit or two away. */
 bool cli_is_near(const char *typed, const char *name);
 

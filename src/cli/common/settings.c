@@ -184,9 +184,7 @@ const char *cli_field_of_flag(const char *flag) {
 }
 
 static bool differs(const cli_flag *flag, const cli_flag *usual) {
-    const cli_list *list = flag->phrases != NULL ? flag->phrases
-                           : flag->ids != NULL   ? flag->ids
-                                                 : flag->biases;
+    const cli_list *list = cli_list_of(flag);
     return (flag->integer != NULL && *flag->integer != *usual->integer) ||
            (flag->number != NULL && *flag->number != *usual->number) || (flag->on != NULL && *flag->on) ||
            (flag->given != NULL && *flag->given) || (flag->texts != NULL && flag->texts->count > 0) ||
