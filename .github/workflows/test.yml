@@ -16,7 +16,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        check: [lint, tests, sanitizers, threads]
+        check: [lint, tests, longer, sanitizers, threads]
     steps:
       - uses: actions/checkout@v4
       - name: Keep the test models
