@@ -125,6 +125,13 @@ typedef struct mesh_batch {
     bool stepwise; /* the host copies rows between some operations, so none may be deferred or recorded */
 } mesh_batch;
 
+/* Sequences with the same prefix share its pages, even one that this step completes. */
+static inline bool mesh_reads_page_of(const mesh_batch *batch, mesh_span reader, mesh_span writer) {
+    const int page = writer.first_position / MESH_PAGE;
+    return page <= reader.first_position / MESH_PAGE &&
+           batch->pages[reader.page_table + page] == batch->pages[writer.page_table + page];
+}
+
 /* The most that a batch holds. It has no more spans or logit requests than rows. */
 typedef struct mesh_batch_limits {
     int rows;

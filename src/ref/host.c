@@ -8,7 +8,6 @@
 
 enum {
     LINE_FLOATS = 16,
-    ROWS_PER_TASK = 8,
     COPIED_BYTES_PER_TASK = 64 << 10
 };
 
@@ -140,9 +139,21 @@ static mesh_status download(mesh_stream *stream, mesh_rows rows, mesh_rows host,
     return MESH_OK;
 }
 
+static bool spans_stand_alone(const mesh_batch *batch) {
+    bool alone = batch->logit_request_count == batch->row_count;
+    for (int reader = 0; alone && reader < batch->span_count; reader++) {
+        for (int writer = 0; alone && writer < batch->span_count; writer++) {
+            alone =
+                reader == writer || !mesh_reads_page_of(batch, batch->spans[reader], batch->spans[writer]);
+        }
+    }
+    return alone;
+}
+
 static bool begin(mesh_stream *stream, const mesh_batch *batch, const void *weights) {
     (void)weights;
     stream->batch = batch;
+    ((mesh_host_stream *)stream)->spans_stand_alone = spans_stand_alone(batch);
     return false;
 }
 
@@ -180,29 +191,24 @@ static float embedding_of(mesh_matrix tokens, int token, int i) {
     return value;
 }
 
-static void embed_rows(const void *argument, int task, int worker) {
+static void embed_row(const void *argument, int index, int worker) {
     (void)worker;
     const embed_job *job = argument;
     const mesh_matrix tokens = job->tokens;
-    const int last = mesh_min(job->batch->row_count, (task + 1) * ROWS_PER_TASK);
-    for (int index = task * ROWS_PER_TASK; index < last; index++) {
-        const mesh_row row = job->batch->rows[index];
-        const float *position = job->positions + (size_t)row.position * (size_t)tokens.inputs;
-        float *output = mesh_rows_from(job->output, index).data;
-        if (tokens.dtype == MESH_I8) {
-            mesh_ref_i8_embedding(tokens, row.token, output);
-        }
-        for (int i = 0; i < tokens.inputs; i++) {
-            output[i] =
-                (tokens.dtype == MESH_I8 ? output[i] : embedding_of(tokens, row.token, i)) + position[i];
-        }
+    const mesh_row row = job->batch->rows[index];
+    const float *position = job->positions + (size_t)row.position * (size_t)tokens.inputs;
+    float *output = mesh_rows_from(job->output, index).data;
+    if (tokens.dtype == MESH_I8) {
+        mesh_ref_i8_embedding(tokens, row.token, output);
+    }
+    for (int i = 0; i < tokens.inputs; i++) {
+        output[i] = (tokens.dtype == MESH_I8 ? output[i] : embedding_of(tokens, row.token, i)) + position[i];
     }
 }
 
 static void embed(mesh_stream *stream, mesh_matrix tokens, const float *positions, mesh_rows output) {
     const embed_job job = {stream->batch, tokens, positions, output};
-    mesh_pool_run(((mesh_host_stream *)stream)->pool, mesh_divide_up(job.batch->row_count, ROWS_PER_TASK),
-                  embed_rows, &job);
+    mesh_pool_run(((mesh_host_stream *)stream)->pool, job.batch->row_count, embed_row, &job);
 }
 
 void mesh_host_append_columns(const mesh_stream *stream, int layer, int row, int first, int count,
@@ -214,17 +220,12 @@ void mesh_host_append_columns(const mesh_stream *stream, int layer, int row, int
     for (int column = mesh_max(first, config->width); column < first + count;) {
         const int head = column % config->width / head_size;
         const int component = column % head_size;
-        const int length = mesh_min(mesh_min(head_size - component, MESH_PANEL - component % MESH_PANEL),
-                                    first + count - column);
+        const int length = mesh_min(head_size - component, first + count - column);
         const float *source = columns + (column - first);
         if (column < 2 * config->width) {
-            float *key = mesh_page_keys(config, page, layer, head) + component * MESH_PAGE + place;
-            for (int i = 0; i < length; i++) {
-                key[i * MESH_PAGE] = source[i];
-            }
+            mesh_store_key(mesh_page_keys(config, page, layer, head), place, component, length, source);
         } else {
-            float *value = mesh_page_values(config, page, layer, head) + mesh_value_index(place, component);
-            memcpy(value, source, (size_t)length * sizeof *value);
+            mesh_store_value(mesh_page_values(config, page, layer, head), place, component, length, source);
         }
         column += length;
     }
@@ -289,7 +290,13 @@ static void attend_span(const void *argument, int task, int worker) {
         .rows = rows.rows,
         .queries = mesh_rows_from(attention->qkv, rows.first_row),
         .output = mesh_rows_from(attention->output, rows.first_output),
+        .appends = job->stream->attention_appends,
     };
+    const int next_head = (task + 1) / batch->span_count;
+    if (span.config->cache_type == MESH_CACHE_F32 && next_head < span.config->heads) {
+        void *page = batch->pages[batch->spans[(task + 1) % batch->span_count].page_table];
+        span.ahead = mesh_page_keys(span.config, page, span.layer, next_head);
+    }
     span.queries.data += span.head * mesh_head_size(span.config);
     span.output.data += span.head * mesh_head_size(span.config);
     if (span.rows > 0) {
@@ -299,9 +306,10 @@ static void attend_span(const void *argument, int task, int worker) {
 
 void mesh_host_attention(mesh_stream *stream, const mesh_attention *attention,
                          void (*attend)(const mesh_head_span *span, float *scratch)) {
-    const attention_job job = {(mesh_host_stream *)stream, attention, attend};
-    mesh_pool_run(job.stream->pool, stream->batch->span_count * stream->backend->config.heads, attend_span,
-                  &job);
+    mesh_host_stream *host = (mesh_host_stream *)stream;
+    const attention_job job = {host, attention, attend};
+    mesh_pool_run(host->pool, stream->batch->span_count * stream->backend->config.heads, attend_span, &job);
+    host->attention_appends = false;
 }
 
 mesh_rows mesh_host_normed_input(mesh_host_stream *stream, const mesh_linear *linear) {

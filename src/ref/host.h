@@ -55,6 +55,8 @@ typedef struct mesh_host_stream {
     mesh_i8_rows i8_inputs;  /* that input for MESH_I8 weights */
     mesh_i8_rows i8_outputs; /* room for a transient output in that form */
     bool has_i8_inputs;      /* the last linear layer has left the next one's input there */
+    bool spans_stand_alone;  /* every row needs logits, and no span reads a page that another writes */
+    bool attention_appends;  /* the last linear layer has left that to the next call */
     float *row_starts;       /* what each row's sums start from, if those weights have centers */
     float *scratch;
     void *shared_scratch;
@@ -167,7 +169,23 @@ typedef struct mesh_head_span {
     int rows;
     mesh_rows queries; /* both start at the head's first column */
     mesh_rows output;
+    bool appends;      /* the rows' keys and values are not in the cache yet, but follow the queries */
+    const void *ahead; /* a hint: the first page that the worker will read after this span's, or NULL */
 } mesh_head_span;
+
+/* `keys` and `values` are one head's, in one page. */
+static inline void mesh_store_key(float *keys, int place, int first, int count, const float *components) {
+    for (int i = 0; i < count; i++) {
+        keys[(first + i) * MESH_PAGE + place] = components[i];
+    }
+}
+
+static inline void mesh_store_value(float *values, int place, int first, int count, const float *components) {
+    for (int i = 0, length = 0; i < count; i += length) {
+        length = mesh_min(count - i, MESH_PANEL - (first + i) % MESH_PANEL);
+        memcpy(values + mesh_value_index(place, first + i), components + i, (size_t)length * sizeof *values);
+    }
+}
 
 /* Shares an attention call among the threads. `attend` gets its worker's scratch space. */
 void mesh_host_attention(mesh_stream *stream, const mesh_attention *attention,

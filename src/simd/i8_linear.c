@@ -174,8 +174,10 @@ static i8_job plan(const mesh_host_stream *stream, const mesh_linear *linear) {
     };
     job.strips = job.quantizes_output ? mesh_divide_up(job.panels, MESH_GROUP_RUNS) : job.panels;
     job.block_rows = mesh_choose_block_rows(linear->rows, job.product_kernel->tile_rows, job.strips, threads);
+    /* With more rows, splitting gains nothing: the products are too quick. */
+    const bool may_split = job.grouped && linear->rows <= MESH_TILE_ROWS;
     job.pieces = mesh_choose_pieces(linear->rows, job.panels,
-                                    job.grouped ? mesh_divide_up(job.runs, MESH_GROUP_RUNS) : 1, threads);
+                                    may_split ? mesh_divide_up(job.runs, MESH_GROUP_RUNS) : 1, threads);
     return job;
 }
 

@@ -9,6 +9,7 @@ typedef struct linear_job {
     int panels;
     int block_rows;
     int pieces; /* of each panel */
+    int leading_pieces;
 } linear_job;
 
 static void finish_block(const linear_job *job, const float *sums, int first_row, int rows,
@@ -100,47 +101,55 @@ static void linear_block(const void *argument, int task, int worker) {
     finish_block(job, sums, first_row, b.rows, b.panel * MESH_PANEL);
 }
 
-/* Some of the runs of one panel. Whoever finishes a panel's last piece adds all its runs up, in order. */
+/* Some of the runs of one panel. Runs are added in order, so a piece that does not find the earlier ones
+ * summed sets its runs aside, and whoever finishes the panel's last piece adds those. */
 static void linear_piece(const void *argument, int task, int worker) {
+    (void)worker;
     const linear_job *job = argument;
     mesh_split_scratch *split = job->stream->shared_scratch;
-    const int rows = job->linear->rows;
     const int runs = mesh_divide_up(job->linear->weights.inputs, MESH_RUN);
-    const int panel = task / job->pieces;
-    const int piece = task % job->pieces;
-    const block b = {panel, 0, rows};
-    for (int run = runs * piece / job->pieces; run < runs * (piece + 1) / job->pieces; run++) {
-        float *chains = (float *)split->chains + (panel * runs + run) * rows * MESH_PANEL;
-        memset(chains, 0, (size_t)rows * sizeof *split->chains);
-        add_runs(job, b, run, 1, chains);
+    const mesh_piece piece = mesh_piece_of(task, job->panels, job->pieces, job->leading_pieces);
+    const block b = {piece.panel, 0, job->linear->rows};
+    const int first = runs * piece.index / job->pieces;
+    const int end = runs * (piece.index + 1) / job->pieces;
+    const int run_floats = b.rows * MESH_PANEL;
+    float *sums = (float *)split->chains + b.panel * runs * run_floats; /* in the place of run 0 */
+    atomic_int *summed = &split->panels[b.panel].parts_summed;
+    if (first == 0) {
+        start_sums(job, b, sums);
     }
-    if (!mesh_finish_piece(split, panel, job->pieces)) {
-        return;
-    }
-    float *sums = mesh_host_scratch(job->stream, worker);
-    start_sums(job, b, sums);
-    for (int run = 0; run < runs; run++) {
-        for (int row = 0; row < rows; row++) {
-            const float *chains = split->chains[(panel * runs + run) * rows + row];
-            for (int i = 0; i < MESH_PANEL; i++) {
-                sums[row * MESH_PANEL + i] += chains[i];
-            }
+    if (atomic_load(summed) == first) {
+        add_runs(job, b, first, end - first, sums);
+        atomic_store_explicit(summed, end, memory_order_release);
+    } else {
+        for (int run = first; run < end; run++) {
+            memset(sums + run * run_floats, 0, (size_t)run_floats * sizeof *sums);
+            add_runs(job, b, run, 1, sums + run * run_floats);
         }
     }
-    finish_block(job, sums, 0, rows, panel * MESH_PANEL);
+    if (!mesh_finish_piece(split, b.panel, job->pieces)) {
+        return;
+    }
+    for (int run = atomic_exchange(summed, 0); run < runs; run++) {
+        mesh_kernels_of(job->stream)
+            ->finish(sums + run * run_floats, b.rows, MESH_PANEL, MESH_ADD, MESH_RELU,
+                     (mesh_rows){sums, MESH_PANEL, MESH_PANEL});
+    }
+    finish_block(job, sums, 0, b.rows, b.panel * MESH_PANEL);
 }
 
-static void multiply(mesh_stream *stream, const mesh_linear *linear) {
-    mesh_host_stream *host = (mesh_host_stream *)stream;
+static void multiply(mesh_host_stream *host, const mesh_linear *linear) {
     const int panels = mesh_divide_up(linear->weights.outputs, MESH_PANEL);
     const int threads = mesh_pool_size(host->pool);
-    const linear_job job = {
-        host,
-        linear,
-        mesh_host_normed_input(host, linear),
-        panels,
-        mesh_choose_block_rows(linear->rows, MESH_TILE_ROWS, panels, threads),
-        mesh_choose_pieces(linear->rows, panels, mesh_divide_up(linear->weights.inputs, MESH_RUN), threads)};
+    const int pieces =
+        mesh_choose_pieces(linear->rows, panels, mesh_divide_up(linear->weights.inputs, MESH_RUN), threads);
+    const linear_job job = {host,
+                            linear,
+                            mesh_host_normed_input(host, linear),
+                            panels,
+                            mesh_choose_block_rows(linear->rows, MESH_TILE_ROWS, panels, threads),
+                            pieces,
+                            mesh_choose_leading_pieces(linear->rows, panels, pieces, threads)};
     if (linear->weights.dtype == MESH_Q8) {
         mesh_pool_run(host->pool, mesh_divide_up(linear->rows, MESH_QUANTIZED_ROWS_PER_TASK), quantize_rows,
                       &job);
@@ -153,16 +162,13 @@ static void multiply(mesh_stream *stream, const mesh_linear *linear) {
     }
 }
 
-/* A key's components lie a cache line apart, so writing the keys of many sequences takes as long as making
- * them. That is shared evenly among the threads, and not left to those with the keys' panels. */
+/* A key's components lie a cache line apart, so storing one costs as much as reading its page. Where it can,
+ * attention therefore appends, once it has fetched that page anyway. */
 void mesh_cpu_linear(mesh_stream *stream, const mesh_linear *linear) {
-    const bool appends_apart = linear->epilogue == MESH_APPEND &&
-                               stream->batch->span_count > MESH_TILE_ROWS &&
-                               linear->rows < 4 * stream->batch->span_count;
+    mesh_host_stream *host = (mesh_host_stream *)stream;
+    host->attention_appends = linear->epilogue == MESH_APPEND && linear->transient &&
+                              host->spans_stand_alone && stream->backend->config.attended_pages == 0;
     mesh_linear product = *linear;
-    product.epilogue = appends_apart ? MESH_STORE : linear->epilogue;
-    multiply(stream, &product);
-    if (appends_apart) {
-        stream->backend->table.append(stream, linear->output, linear->layer);
-    }
+    product.epilogue = host->attention_appends ? MESH_STORE : linear->epilogue;
+    multiply(host, &product);
 }

@@ -50,7 +50,7 @@ static void compare_with_ref(void (*scenario)(rig *), mesh_config config, int se
         ASSERT_OK(mesh_offload_open(host, other, (unsigned)seed % 16, &other));
     }
     rig *expected = rig_open(ref, subject_is_gpu() ? 8 : 2, (uint64_t)seed);
-    rig *actual = rig_open(other, 1 + seed % 3, (uint64_t)seed);
+    rig *actual = rig_open(other, (const int[]){1, 2, 3, 1, 2, 5, 16}[seed % 7], (uint64_t)seed);
     scenario(expected);
     scenario(actual);
     ck_assert_uint_gt(expected->record.length, 0);

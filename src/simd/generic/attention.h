@@ -28,12 +28,41 @@ INLINE void weigh_page(float *scores, int present, float scale, float *top, floa
     *total = tree(lanes);
 }
 
-INLINE void multiply_page(tile t, int rows, bool causal) {
+/* A single row is bound by memory, so it fetches what it needs next, and no more. */
+static void multiply_row(const tile *t) {
+    multiply_tile(*t, 1, MESH_F32, TILE_AMONG_FEW);
+}
+
+/* scores = queries x keys. The first `present` of the page's values are needed next. */
+INLINE void multiply_keys(const mesh_head_span *span, const float *keys, const float *values, int present,
+                          float *scores) {
+    const int head_size = mesh_head_size(span->config);
+    memset(scores, 0, (size_t)span->rows * MESH_PAGE * sizeof *scores);
+    if (span->rows == 1 && head_size <= MESH_RUN) {
+        const size_t step = (size_t)present * MESH_PANEL * sizeof *values / (size_t)head_size;
+        multiply_row(&(tile){span->queries.data, 0, keys, head_size, scores, (const char *)values, step});
+    } else {
+        multiply(&(mesh_product){span->queries.data, (size_t)span->queries.stride, span->rows, keys, MESH_F32,
+                                 head_size, scores});
+    }
+}
+
+INLINE void multiply_values(tile t, int rows, bool causal) {
     memset(t.sums, 0, (size_t)rows * MESH_PANEL * sizeof *t.sums);
     if (rows == 1) {
-        multiply_few_rows(t, 1, MESH_F32);
+        t.ahead_step = MESH_PANEL * sizeof(float);
+        multiply_row(&t);
     } else {
         multiply_run(t, rows, RUN_FLOATS * sizeof(float), causal);
+    }
+}
+
+/* `offset` is that of the rows' keys or values from their queries. */
+INLINE void append_rows(const mesh_head_span *span, int offset, float *cached,
+                        void (*store_row)(float *, int, int, int, const float *)) {
+    for (int row = 0; span->appends && row < span->rows; row++) {
+        store_row(cached, span->first_position % MESH_PAGE + row, 0, mesh_head_size(span->config),
+                  mesh_rows_from(span->queries, row).data + offset);
     }
 }
 
@@ -81,18 +110,22 @@ static void attend(const mesh_head_span *span, float *scratch) {
 
     for (int page = 0, next_page = 0; page <= last_page; page = next_page) {
         next_page = page_after(&choice, page, last_page);
-        const float *keys = mesh_page_keys(span->config, span->pages[page], span->layer, span->head);
-        const float *values = mesh_page_values(span->config, span->pages[page], span->layer, span->head);
-        const float *next_keys =
-            page < last_page ? mesh_page_keys(span->config, span->pages[next_page], span->layer, span->head)
-                             : values;
+        float *keys = mesh_page_keys(span->config, span->pages[page], span->layer, span->head);
+        float *values = mesh_page_values(span->config, span->pages[page], span->layer, span->head);
         const bool causal = page == last_page;
+        const void *next_keys =
+            !causal ? mesh_page_keys(span->config, span->pages[next_page], span->layer, span->head)
+            : span->ahead != NULL ? span->ahead
+                                  : values;
         const int present = causal ? span->first_position % MESH_PAGE + 1 : MESH_PAGE; /* for row 0 */
 
-        memset(weights, 0, (size_t)rows * MESH_PAGE * sizeof *weights);
-        const mesh_product scores = {
-            span->queries.data, (size_t)span->queries.stride, rows, keys, MESH_F32, head_size, weights};
-        multiply(&scores);
+        if (causal) {
+            append_rows(span, span->config->width, keys, mesh_store_key);
+        }
+        multiply_keys(span, keys, values, present, weights);
+        if (causal) {
+            append_rows(span, 2 * span->config->width, values, mesh_store_value);
+        }
         for (int row = 0; row < rows; row++) {
             if (!attends(&choice, page, row)) {
                 /* Folding these in leaves m and l as they are. */
@@ -110,14 +143,10 @@ static void attend(const mesh_head_span *span, float *scratch) {
 
         for (int first = 0; first < head_size; first += MESH_PANEL) {
             float *so_far = mixed + first * MESH_PAGE;
-            const tile t = {weights,
-                            MESH_PAGE,
-                            values + first * MESH_PAGE,
-                            present,
-                            page == 0 ? so_far : page_mixed,
-                            (const char *)next_keys,
-                            0};
-            multiply_page(t, rows, causal);
+            const tile t = {
+                weights,   MESH_PAGE, values + first * MESH_PAGE, present, page == 0 ? so_far : page_mixed,
+                next_keys, 0};
+            multiply_values(t, rows, causal);
             for (int row = 0; page > 0 && row < rows; row++) {
                 for (int i = row * MESH_PANEL; attends(&choice, page, row) && i < (row + 1) * MESH_PANEL;
                      i += LANES) {
