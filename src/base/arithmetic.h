@@ -102,14 +102,20 @@ MESH_SCALAR float mesh_polynomial(float x, const float *terms, int count) {
     return sum;
 }
 
-MESH_SCALAR float mesh_exp(float x) {
+/* mesh_exp, for an x that is not above the limit. */
+MESH_SCALAR float mesh_exp_of_small(float x) {
     const float terms[] = {MESH_EXP_TERMS};
     const float rounded = fmaf(x, MESH_LOG2_E, MESH_ROUNDER);
     const float n = rounded - MESH_ROUNDER;
     const float r = fmaf(n, -MESH_LN2_LOW, fmaf(n, -MESH_LN2_HIGH, x));
     const float two_to_n = mesh_from_bits((mesh_bits(rounded) << 23) + MESH_ONE_BITS);
     const float in_range = mesh_polynomial(r, terms, sizeof terms / sizeof *terms) * two_to_n;
-    return x < -MESH_EXP_LIMIT ? 0 : x > MESH_EXP_LIMIT ? INFINITY : in_range;
+    return x < -MESH_EXP_LIMIT ? 0 : in_range;
+}
+
+MESH_SCALAR float mesh_exp(float x) {
+    const float if_small = mesh_exp_of_small(x);
+    return x > MESH_EXP_LIMIT ? INFINITY : if_small;
 }
 
 /* For a positive, normal, finite x. */

@@ -75,6 +75,23 @@ DEVICE void copy_bulk(slot_barriers &slot, void *shared, const void *global, int
                  : "memory");
 }
 
+/* The box of a two-dimensional tensor map that starts at (x, y). What lies outside the tensor arrives as
+ * zeros. `shared` is a multiple of 128. */
+DEVICE void copy_box(slot_barriers &slot, void *shared, const void *map, int x, int y) {
+    asm volatile("cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], "
+                 "[%1, {%2, %3}], [%4];"
+                 :
+                 : "r"(shared_address(shared)), "l"(map), "r"(x), "r"(y), "r"(shared_address(&slot.filled))
+                 : "memory");
+}
+
+/* True in one thread of the warp, all of which must call it. */
+DEVICE bool is_elected() {
+    unsigned elected;
+    asm volatile("{.reg .pred one; elect.sync _|one, 0xFFFFFFFF; selp.u32 %0, 1, 0, one;}" : "=r"(elected));
+    return elected != 0;
+}
+
 /* A policy for what is read only once, and so should not push other things out of the L2 cache. */
 DEVICE uint64_t read_once() {
     uint64_t policy;

@@ -129,18 +129,6 @@ DEVICE unsigned shared_address(const void *pointer) {
     return (unsigned)__cvta_generic_to_shared(pointer);
 }
 
-/* sums += factor * quad, each rounded once. When every other row of a tile goes `backwards`, each
- * multiply-add shares a register with the one before it, and only then can one issue every cycle. meson.build
- * keeps the assembler from undoing that order. */
-DEVICE void add_product(float4 &sums, float factor, float4 quad, bool backwards) {
-#pragma unroll
-    for (int n = 0; n < 4; n++) {
-        const int i = backwards ? 3 - n : n;
-        float &sum = i == 0 ? sums.x : i == 1 ? sums.y : i == 2 ? sums.z : sums.w;
-        sum = fmaf(factor, element(quad, i), sum);
-    }
-}
-
 /* A thread's place among those that share a tile, ACROSS of them side by side. Shared memory serves a warp's
  * reads of quads in half the time if each thread shares its address with the thread 1 or 2 away. So every
  * four threads form a square, whose rows share one factor and whose columns share the other. */

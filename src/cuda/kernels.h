@@ -5,6 +5,7 @@
 #ifndef MESH_CUDA_KERNELS_H
 #define MESH_CUDA_KERNELS_H
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include "cuda/i8_layout.h"
@@ -95,7 +96,20 @@ typedef struct mesh_deferred_call {
     const char *operation; /* for a trace, like `layer` */
     int layer;
     bool is_attention;
+    /* Where its mailboxes lie in a set, in floats for each row. The call before it posts to its inbox, which
+     * is counted from the set's start. Attention's box for parts, which its readers empty, is counted from
+     * the end. */
+    int inbox;
+    int parts_box;
 } mesh_deferred_call;
+
+/* Calls that wait to be launched together, as the persistent kernel. */
+typedef struct mesh_deferred {
+    mesh_deferred_call calls[MESH_MAX_DEFERRED_CALLS];
+    int count;
+    int inbox_floats; /* what they take of a set for each row, like `parts_floats` */
+    int parts_floats;
+} mesh_deferred;
 
 /* What each launch of the persistent kernel leaves for the next. It starts as zeros. */
 typedef struct mesh_mailbox_turns {
@@ -111,7 +125,8 @@ typedef struct mesh_launch {
     int shared_bytes; /* the most that a block may have */
     bool hopper;      /* overlapping launches and the persistent kernel may be used */
     bool has_clusters;
-    bool has_wgmma;  /* which only Hopper itself has */
+    bool has_wgmma;                                        /* which only Hopper itself has */
+    __typeof__(cuTensorMapEncodeTiled) *encode_tensor_map; /* the driver's; set with `hopper` */
     int forced_tile; /* for tests and tuning: 1 + the index of the tile for all products; 0: choose */
     mesh_device_batch batch;
     const mesh_trace *announced; /* NULL, like `trace`, unless steps are traced */
@@ -137,6 +152,7 @@ typedef struct mesh_launch {
 typedef enum mesh_function {
     MESH_FUNCTION_EXP,
     MESH_FUNCTION_GELU_TANH,
+    MESH_FUNCTION_GELU_TANH_IN_QUADS,
     MESH_FUNCTION_GELU_ERF,
     MESH_FUNCTION_LOG
 } mesh_function;
@@ -164,7 +180,7 @@ typedef struct mesh_cuda_kernels {
     /* The most rows that the persistent kernel takes on this device and this model's shape, or 0. */
     int (*deferred_rows)(const mesh_launch *launch);
     /* Runs calls that mesh_cuda_defer has accepted, as one launch of the persistent kernel. */
-    cudaError_t (*run_deferred)(const mesh_launch *launch, const mesh_deferred_call *calls, int count);
+    cudaError_t (*run_deferred)(const mesh_launch *launch, const mesh_deferred *deferred);
 
     /* NULL past the last tile. A tile that needs more than `shared_bytes` cannot be forced. */
     const char *(*describe_tile)(int index, int *shared_bytes);

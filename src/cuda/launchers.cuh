@@ -47,6 +47,6 @@ cudaError_t vocab_and_reduce(const mesh_launch *launch, const mesh_linear *proje
 
 cudaError_t prepare_persistent(int shared_bytes);
 int deferred_rows(const mesh_launch *launch);
-cudaError_t run_deferred(const mesh_launch *launch, const mesh_deferred_call *calls, int count);
+cudaError_t run_deferred(const mesh_launch *launch, const mesh_deferred *deferred);
 
 } // namespace MESH_SET

@@ -1,4 +1,5 @@
 /* The table of one set of kernels, and the kernels that run outside a step. */
+#include "cuda/activation.cuh"
 #include "cuda/narrow.cuh"
 
 namespace MESH_SET {
@@ -71,8 +72,10 @@ static __global__ void apply_function(mesh_function function, uint32_t first_bit
     if (index < count) {
         output[index] = function == MESH_FUNCTION_EXP         ? mesh_exp(x)
                         : function == MESH_FUNCTION_GELU_TANH ? mesh_gelu_tanh(x)
-                        : function == MESH_FUNCTION_GELU_ERF  ? mesh_gelu_erf(x)
-                                                              : mesh_log(x);
+                        : function == MESH_FUNCTION_GELU_TANH_IN_QUADS
+                            ? activated_quad(MESH_GELU_TANH, quad_of(x)).x
+                        : function == MESH_FUNCTION_GELU_ERF ? mesh_gelu_erf(x)
+                                                             : mesh_log(x);
     }
 }
 

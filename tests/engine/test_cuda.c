@@ -134,7 +134,7 @@ static void compare_piece(const void *argument, int task, int worker) {
         s->kernels->exp(values, TASK_FLOATS, values);
     } else if (s->function != MESH_FUNCTION_LOG) {
         s->kernels->finish(values, 1, TASK_FLOATS, MESH_ACTIVATE,
-                           s->function == MESH_FUNCTION_GELU_TANH ? MESH_GELU_TANH : MESH_GELU_ERF,
+                           s->function == MESH_FUNCTION_GELU_ERF ? MESH_GELU_ERF : MESH_GELU_TANH,
                            (mesh_rows){values, TASK_FLOATS, TASK_FLOATS});
     }
     uint64_t differences = 0;

@@ -62,6 +62,28 @@ START_TEST(the_forward_pass_is_deferred_up_to_the_limits) {
 }
 END_TEST
 
+START_TEST(a_launch_of_the_forward_pass_has_room_for_mailboxes_that_do_not_overlap) {
+    mesh_launch launch = one_row;
+    launch.mailbox_floats = mesh_cuda_mailbox_floats(&launch.config);
+    mesh_deferred deferred = {0};
+    int inboxes_end = 0;
+    int parts_start = 0;
+    for (int i = 0; i < MESH_MAX_DEFERRED_CALLS; i++) {
+        const mesh_deferred_call call = usual_call(i);
+        ck_assert(mesh_cuda_defer(&deferred, &launch, &call));
+        ck_assert_int_eq(deferred.calls[i].inbox, inboxes_end);
+        const int width = call.is_attention ? call.attention.qkv.width : call.linear.input.width;
+        inboxes_end += i > 0 ? mesh_outbox_floats(width) : 0;
+        if (call.is_attention) {
+            parts_start += mesh_parts_box_floats(&launch.config);
+            ck_assert_int_eq(deferred.calls[i].parts_box, parts_start);
+        }
+    }
+    ck_assert_int_eq(deferred.inbox_floats, inboxes_end);
+    ck_assert_int_le(inboxes_end + parts_start, launch.mailbox_floats);
+}
+END_TEST
+
 START_TEST(other_wiring_is_not_deferred) {
     ck_assert_msg(!is_deferred_after(0, &one_row, usual_call(1)), "attention without its key and value");
     ck_assert_msg(!is_deferred_after(1, &one_row, usual_call(6)), "attention in another layer");
@@ -136,6 +158,7 @@ int main(void) {
     Suite *suite = suite_create("cuda host");
     TCase *cases = tcase_create("decisions");
     tcase_add_test(cases, the_forward_pass_is_deferred_up_to_the_limits);
+    tcase_add_test(cases, a_launch_of_the_forward_pass_has_room_for_mailboxes_that_do_not_overlap);
     tcase_add_test(cases, other_wiring_is_not_deferred);
     tcase_add_test(cases, the_calls_of_a_launch_have_the_same_rows);
     tcase_add_test(cases, a_step_is_not_deferred_if_it_shares_a_page_that_it_writes);

@@ -1,20 +1,24 @@
 /* Attention for consecutive rows, as in a prompt, with heads of up to 64.
  *
- * A block takes a tile of queries of one head through the pages in order. 16 threads share a row: each has
- * four positions of the scores, and then four components of the values. The values arrive while the scores
- * are computed, and the next page's keys while the values are mixed. */
+ * A block takes a tile of queries of one head through the pages in order, and each warp has some consecutive
+ * rows. In the products a thread has QUADS quads of four rows: positions of the scores, and then components
+ * of the values. The softmax between them is left to a few *keepers* of each row, so that little of it is
+ * done twice. The values arrive while the scores are computed, and the next page's keys while the values are
+ * mixed. */
 #include "cuda/attention/attention.cuh"
+#include "cuda/thread_tile.cuh"
 
 namespace MESH_SET {
 
-constexpr int ACROSS = MESH_PAGE / 4;
-constexpr int DOWN = 8;
-constexpr int THREADS = ACROSS * DOWN;
+constexpr int THREADS = 128;
+constexpr int THREAD_ROWS = 4;
+constexpr int ROWS_PER_QUAD = THREADS * THREAD_ROWS * 4 / MESH_PAGE; /* a tile has QUADS times so many */
+constexpr int TERMS_AT_ONCE = 16;
 
-template <int THREAD_ROWS>
+template <int QUADS>
 struct tile_memory {
-    float queries[DOWN * THREAD_ROWS][RUN_STRIDE];
-    float weights[DOWN * THREAD_ROWS][RUN_STRIDE];
+    float queries[QUADS * ROWS_PER_QUAD][RUN_STRIDE];
+    float weights[QUADS * ROWS_PER_QUAD][RUN_STRIDE];
     float keys[PAGE_RUN_FLOATS];
     float values[PAGE_RUN_FLOATS];
 };
@@ -27,152 +31,219 @@ DEVICE void copy_page_run(float *shared, const float *global) {
     end_copy_group();
 }
 
-DEVICE int own_place() {
-    return place_across<ACROSS>(threadIdx.x);
-}
+/* A thread's rows in the products, and the one that it keeps. */
+template <int QUADS>
+struct own_rows {
+    static constexpr int ACROSS = MESH_PAGE / 4 / QUADS;
+    static constexpr int DOWN = WARP / ACROSS;
+    static constexpr int OF_WARP = DOWN * THREAD_ROWS;
+    static constexpr int KEEPERS = WARP / OF_WARP;
+    static constexpr int KEPT_QUADS = MESH_PAGE / 4 / KEEPERS;
+    /* The later rows have more to mix, so blocks differ in which warp, and so which scheduler, gets them. */
+    const int first = (threadIdx.x / WARP + blockIdx.x) % (THREADS / WARP) * OF_WARP;
 
-/* Joins the values of a row's threads, in the order of tree(). */
-template <typename Join>
-DEVICE float across_row(float value, Join join) {
-#pragma unroll
-    for (int half = ACROSS / 2; half >= 1; half /= 2) {
-        value = join(value, __shfl_xor_sync(ALL_LANES, value, half == 1 ? 1 : 2 * half));
+    /* A lane that keeps the thread's row i. */
+    __device__ int keeper(int i) const {
+        return DOWN * i + place_down<ACROSS>(threadIdx.x % WARP);
     }
-    return value;
+
+    __device__ int multiplied(int i) const {
+        return first + keeper(i);
+    }
+
+    __device__ int column(int quad) const {
+        return (place_across<ACROSS>(threadIdx.x) + quad * ACROSS) * 4;
+    }
+
+    __device__ int kept() const {
+        return first + threadIdx.x % OF_WARP;
+    }
+
+    __device__ int kept_position(int quad) const {
+        return (quad * KEEPERS + threadIdx.x % WARP / OF_WARP) * 4;
+    }
+};
+
+/* Adds the first `depth` terms of left x right, a multiple of TERMS_AT_ONCE. */
+template <int QUADS>
+DEVICE void multiply(own_rows<QUADS> rows, const float (*left)[RUN_STRIDE], const float *right, int depth,
+                     float4 (&chains)[THREAD_ROWS][QUADS]) {
+#pragma unroll 1
+    for (int start = 0; start < depth; start += TERMS_AT_ONCE) {
+        add_terms<TERMS_AT_ONCE>(
+            chains, [=](int i, int k) { return quad_at(&left[rows.multiplied(i)][start + k]); },
+            [=](int k, int quad) { return quad_at(right + (start + k) * MESH_RUN + rows.column(quad)); });
+    }
 }
 
-DEVICE int own_row(int i) {
-    return place_down<ACROSS>(threadIdx.x) + i * DOWN;
-}
-
-/* One run of left x right. If CAUSAL, row r has only the first `present + r` terms: a later one may be NaN.
- */
-template <int THREAD_ROWS, bool CAUSAL>
-DEVICE void multiply(const float (*left)[RUN_STRIDE], const float *right, int present,
-                     float4 (&chains)[THREAD_ROWS]) {
-    const int depth = CAUSAL ? mesh_min(MESH_RUN, present + DOWN * THREAD_ROWS) : MESH_RUN;
-#pragma unroll 4
-    for (int first = 0; first < depth; first += 4) {
-        float4 factors[THREAD_ROWS];
+/* Row r takes only the first `present + r` values, since a later one may be NaN. */
+template <int QUADS>
+DEVICE void mix_values(own_rows<QUADS> rows, const tile_memory<QUADS> &memory, int present,
+                       float4 (&chains)[THREAD_ROWS][QUADS]) {
+    const int for_all = mesh_min(MESH_PAGE, present + rows.first) / TERMS_AT_ONCE * TERMS_AT_ONCE;
+    multiply(rows, memory.weights, memory.values, for_all, chains);
+#pragma unroll 2
+    for (int k = for_all; k < mesh_min(MESH_PAGE, present + rows.first + rows.OF_WARP - 1); k++) {
 #pragma unroll
-        for (int i = 0; i < THREAD_ROWS; i++) {
-            factors[i] = quad_at(&left[own_row(i)][first]);
-        }
-#pragma unroll
-        for (int k = 0; k < 4; k++) {
-            const float4 quad = quad_at(right + (first + k) * MESH_RUN + own_place() * 4);
+        for (int quad = 0; quad < QUADS; quad++) {
+            const float4 values = quad_at(memory.values + k * MESH_RUN + rows.column(quad));
 #pragma unroll
             for (int i = 0; i < THREAD_ROWS; i++) {
-                if (!CAUSAL || first + k < present + own_row(i)) {
-                    add_product(chains[i], element(factors[i], k), quad, i % 2 != 0);
+                const float weight = memory.weights[rows.multiplied(i)][k];
+                if (k < present + rows.multiplied(i)) {
+                    chains[i][quad] = fma_quads(quad_of(weight), values, chains[i][quad]);
                 }
             }
         }
     }
 }
 
-/* Turns a row's dot products into its weights e, in shared memory, and returns mP. */
-DEVICE float weigh_row(float4 dots, float scale, int present, float *weights) {
-    const int first = own_place() * 4;
-    float scores[4];
+struct page_weight {
+    float top;
+    float total;
+};
+
+/* By a row's keepers: turns its dot products into its weights e, in place, and returns mP and lP. */
+template <int QUADS>
+DEVICE page_weight weigh_row(own_rows<QUADS> rows, float *row, float scale, int present) {
+    constexpr int KEPT = own_rows<QUADS>::KEPT_QUADS;
+    float4 quads[KEPT];
 #pragma unroll
-    for (int j = 0; j < 4; j++) {
-        scores[j] = first + j < present ? element(dots, j) * scale : -INFINITY;
+    for (int n = 0; n < KEPT; n++) {
+        quads[n] = quad_at(row + rows.kept_position(n)) * quad_of(scale);
     }
-    const float top = across_row(fmaxf(fmaxf(scores[0], scores[1]), fmaxf(scores[2], scores[3])),
-                                 [](float a, float b) { return fmaxf(a, b); });
-    quad_at(weights + first) = {mesh_exp(scores[0] - top), mesh_exp(scores[1] - top),
-                                mesh_exp(scores[2] - top), mesh_exp(scores[3] - top)};
-    return top;
+    if (__any_sync(ALL_LANES, present < MESH_PAGE)) {
+#pragma unroll
+        for (int n = 0; n < KEPT; n++) {
+            const int left = present - rows.kept_position(n);
+            quads[n] = {left > 0 ? quads[n].x : -INFINITY, left > 1 ? quads[n].y : -INFINITY,
+                        left > 2 ? quads[n].z : -INFINITY, left > 3 ? quads[n].w : -INFINITY};
+        }
+    }
+    float top = -INFINITY;
+#pragma unroll
+    for (int n = 0; n < KEPT; n++) {
+        top = fmaxf(top, fmaxf(fmaxf(quads[n].x, quads[n].y), fmaxf(quads[n].z, quads[n].w)));
+    }
+#pragma unroll
+    for (int distance = WARP / 2; distance >= rows.OF_WARP; distance /= 2) {
+        top = fmaxf(top, __shfl_xor_sync(ALL_LANES, top, distance));
+    }
+#pragma unroll
+    for (int n = 0; n < KEPT; n++) {
+        const float4 gaps = quads[n] - quad_of(top);
+        quads[n] = {mesh_exp_of_small(gaps.x), mesh_exp_of_small(gaps.y), mesh_exp_of_small(gaps.z),
+                    mesh_exp_of_small(gaps.w)};
+        quad_at(row + rows.kept_position(n)) = quads[n];
+    }
+
+    /* tree(): within a thread, between the keepers, and within a quad. */
+#pragma unroll
+    for (int half = KEPT / 2; half >= 1; half /= 2) {
+#pragma unroll
+        for (int n = 0; n < half; n++) {
+            quads[n] = quads[n] + quads[n + half];
+        }
+    }
+    float4 sums = quads[0];
+#pragma unroll
+    for (int distance = WARP / 2; distance >= rows.OF_WARP; distance /= 2) {
+        const auto other = [=](float sum) { return __shfl_xor_sync(ALL_LANES, sum, distance); };
+        sums = sums + float4{other(sums.x), other(sums.y), other(sums.z), other(sums.w)};
+    }
+    return {top, (sums.x + sums.z) + (sums.y + sums.w)};
 }
 
-DEVICE float tree_of_row(const float *weights) {
-    const float *own = weights + own_place();
-    return across_row((own[0] + own[2 * ACROSS]) + (own[ACROSS] + own[3 * ACROSS]),
-                      [](float a, float b) { return a + b; });
-}
-
-template <int THREAD_ROWS>
+template <int QUADS>
 static __global__ void __launch_bounds__(THREADS, 3)
     attend_tile(mesh_probe probe, const attention_call call) {
     tracer trace(probe);
     extern __shared__ __align__(16) float shared[];
-    auto &memory = *reinterpret_cast<tile_memory<THREAD_ROWS> *>(shared);
+    auto &memory = *reinterpret_cast<tile_memory<QUADS> *>(shared);
+    const own_rows<QUADS> rows;
     const mesh_attending tile = call.work[blockIdx.x / call.heads];
     const int head = blockIdx.x % call.heads;
     const int last_page = tile.first_position / MESH_PAGE;
     const bool skips = mesh_skipped_pages(call.attended_pages, last_page) > 0;
-    const float *first_keys = call.keys(tile, head, 0);
+    const float *keys = call.keys(tile, head, 0);
     wait_for_inputs(trace);
 
-    copy_page_run(memory.keys, first_keys);
+    copy_page_run(memory.keys, keys);
 #pragma unroll 16
-    for (int i = threadIdx.x; i < DOWN * THREAD_ROWS * MESH_RUN; i += THREADS) {
+    for (int i = threadIdx.x; i < QUADS * ROWS_PER_QUAD * MESH_RUN; i += THREADS) {
         const int row = i / MESH_RUN, k = i % MESH_RUN;
         const float *query = row_of(call.attention.qkv, tile.first_row + row) + head * call.head_size;
         memory.queries[row][k] = row < tile.rows && k < call.head_size ? __ldcg(query + k) : 0;
     }
 
-    softmax running[THREAD_ROWS];
-    float4 mixed[THREAD_ROWS] = {};
+    softmax running; /* of the kept row */
+    float4 mixed[THREAD_ROWS][QUADS] = {};
     for (int page = 0; page <= last_page; page++) {
         const int present = tile.first_position + 1 - page * MESH_PAGE; /* for row 0; may exceed the page */
-        const float *values = call.values(tile, head, page);
-        const float *next_keys = call.keys(tile, head, mesh_min(page + 1, last_page));
+        const float *values = keys + PAGE_RUN_FLOATS;
+        keys = call.keys(tile, head, mesh_min(page + 1, last_page));
         trace.region(MESH_REGION_LOAD);
         wait_for_copies<0>();
         __syncthreads();
         copy_page_run(memory.values, values);
 
         trace.region(MESH_REGION_COMPUTE);
-        float4 dots[THREAD_ROWS] = {};
-        multiply<THREAD_ROWS, false>(memory.queries, memory.keys, 0, dots);
-        float tops[THREAD_ROWS];
+        float4 dots[THREAD_ROWS][QUADS] = {};
+        multiply(rows, memory.queries, memory.keys, MESH_RUN, dots);
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; i++) {
-            tops[i] =
-                weigh_row(dots[i], call.attention.scale, present + own_row(i), memory.weights[own_row(i)]);
+#pragma unroll
+            for (int quad = 0; quad < QUADS; quad++) {
+                quad_at(&memory.weights[rows.multiplied(i)][rows.column(quad)]) = dots[i][quad];
+            }
         }
+        __syncwarp();
+        const page_weight weight =
+            weigh_row(rows, memory.weights[rows.kept()], call.attention.scale, present + rows.kept());
+        const bool attends =
+            !skips || call.has_chosen(tile.first_row + mesh_min(rows.kept(), tile.rows - 1), head, page);
+        const fold_factors fold = attends ? running.add_page(weight.top, weight.total) : fold_factors{};
+        const unsigned attending = __ballot_sync(ALL_LANES, attends) >> rows.keeper(0);
         wait_for_copies<0>();
         __syncthreads();
 
-        float4 of_page[THREAD_ROWS] = {};
         if (page < last_page) {
-            copy_page_run(memory.keys, next_keys);
-            multiply<THREAD_ROWS, false>(memory.weights, memory.values, 0, of_page);
-        } else {
-            multiply<THREAD_ROWS, true>(memory.weights, memory.values, present, of_page);
+            copy_page_run(memory.keys, keys);
         }
+        float4 of_page[THREAD_ROWS][QUADS] = {};
+        mix_values(rows, memory, present, of_page);
 #pragma unroll
         for (int i = 0; i < THREAD_ROWS; i++) {
-            const float total = tree_of_row(memory.weights[own_row(i)]);
-            if (skips && !call.has_chosen(tile.first_row + mesh_min(own_row(i), tile.rows - 1), head, page)) {
-                continue;
+            const fold_factors of_row = {__shfl_sync(ALL_LANES, fold.keep, rows.keeper(i)),
+                                         __shfl_sync(ALL_LANES, fold.add, rows.keeper(i))};
+#pragma unroll
+            for (int quad = 0; quad < QUADS; quad++) {
+                if (attending >> rows.DOWN * i & 1) {
+                    mixed[i][quad] = folded(of_row, mixed[i][quad], of_page[i][quad]);
+                }
             }
-            const fold_factors fold = running[i].add_page(tops[i], total);
-            mixed[i] = folded(fold, mixed[i], of_page[i]);
         }
     }
 
     let_next_kernel_start();
     trace.region(MESH_REGION_STORE);
+    const float inverse = 1 / running.total;
 #pragma unroll
     for (int i = 0; i < THREAD_ROWS; i++) {
-        float *output = row_of(call.attention.output, tile.first_output + own_row(i)) + head * call.head_size;
-        const float inverse = 1 / running[i].total;
+        const int row = rows.multiplied(i);
+        const float4 factor = quad_of(__shfl_sync(ALL_LANES, inverse, rows.keeper(i)));
+        float *output = row_of(call.attention.output, tile.first_output + row) + head * call.head_size;
 #pragma unroll
-        for (int j = 0; j < 4; j++) {
-            const int component = own_place() * 4 + j;
-            if (own_row(i) < tile.rows && component < call.head_size) {
-                output[component] = element(mixed[i], j) * inverse;
-            }
+        for (int quad = 0; quad < QUADS; quad++) {
+            store_part_of_quad(output + rows.column(quad), mixed[i][quad] * factor,
+                               row < tile.rows ? call.head_size - rows.column(quad) : 0);
         }
     }
 }
 
 cudaError_t prepare_attend_tiles(int shared_bytes) {
-    MESH_CUDA_TRY(allow_shared_bytes(attend_tile<4>, shared_bytes));
-    return allow_shared_bytes(attend_tile<8>, shared_bytes);
+    MESH_CUDA_TRY(allow_shared_bytes(attend_tile<1>, shared_bytes));
+    return allow_shared_bytes(attend_tile<2>, shared_bytes);
 }
 
 cudaError_t attend_tiles(const mesh_launch *launch, const mesh_attention *attention) {
@@ -182,14 +253,14 @@ cudaError_t attend_tiles(const mesh_launch *launch, const mesh_attention *attent
     }
     const dim3 blocks(work.tile_count * launch->config.heads);
     const attention_call call = call_for(launch, attention, work.tiles);
-    if (launch->batch.tile_rows == DOWN * 4) {
+    if (launch->batch.tile_rows == ROWS_PER_QUAD) {
         /* Only half of the blocks start at once. The longest come first, and the others fill in behind them.
          */
         const int shared_bytes =
-            mesh_max(sizeof(tile_memory<4>), spreading_bytes(launch, mesh_divide_up(blocks.x, 2)));
-        return start(launch, "attend tiles", attend_tile<4>, {blocks, THREADS, shared_bytes}, call);
+            mesh_max(sizeof(tile_memory<1>), spreading_bytes(launch, mesh_divide_up(blocks.x, 2)));
+        return start(launch, "attend tiles", attend_tile<1>, {blocks, THREADS, shared_bytes}, call);
     }
-    return start(launch, "attend tiles", attend_tile<8>, {blocks, THREADS, sizeof(tile_memory<8>)}, call);
+    return start(launch, "attend tiles", attend_tile<2>, {blocks, THREADS, sizeof(tile_memory<2>)}, call);
 }
 
 } // namespace MESH_SET

@@ -169,7 +169,7 @@ mesh_status mesh_cuda_open(const mesh_config *config, int device, bool portable,
         .config = *config,
         .exact = true,
         .runs_ahead = true,
-        .default_rows = 8192,
+        .default_rows = 8448, /* 132 multiprocessors get equal numbers of tiles */
         .default_sequences = 512,
         .logit_rows = 1152, /* whole tiles of 96 rows, and of 128 */
         .page_bytes = page_bytes_for(config),

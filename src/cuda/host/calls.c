@@ -43,7 +43,7 @@ static cudaError_t launch_deferred(mesh_stream *stream) {
     const mesh_deferred *deferred = &cuda_of(stream)->deferred;
     mesh_launch *launch = launch_of(stream);
     const int traced = traced_kernels(launch);
-    cudaError_t error = kernels->run_deferred(launch, deferred->calls, deferred->count);
+    cudaError_t error = kernels->run_deferred(launch, deferred);
     if (!forget_if_refused(launch, error, traced)) {
         return error;
     }

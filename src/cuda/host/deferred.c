@@ -2,12 +2,10 @@
  * on how they are wired. Everything that it assumes of them is checked here. */
 #include "cuda/host/device.h"
 
-/* Sequences with the same prefix share its pages, even one that this step completes. The persistent kernel
- * has no barrier between writing the cache and reading it, and passes new keys only within a sequence. */
-static bool reads_page_of(const mesh_batch *batch, mesh_span reader, mesh_span writer) {
-    const int page = writer.first_position / MESH_PAGE;
-    return reader.page_table != writer.page_table && page <= reader.first_position / MESH_PAGE &&
-           batch->pages[reader.page_table + page] == batch->pages[writer.page_table + page];
+/* The persistent kernel has no barrier between writing the cache and reading it, and passes new keys only
+ * within a sequence. */
+static bool waits_for(const mesh_batch *batch, mesh_span reader, mesh_span writer) {
+    return reader.page_table != writer.page_table && mesh_reads_page_of(batch, reader, writer);
 }
 
 bool mesh_cuda_may_defer(const mesh_launch *launch, const mesh_batch *batch) {
@@ -19,7 +17,7 @@ bool mesh_cuda_may_defer(const mesh_launch *launch, const mesh_batch *batch) {
     }
     for (int reader = 0; reader < batch->span_count; reader++) {
         for (int writer = 0; writer < batch->span_count; writer++) {
-            if (reads_page_of(batch, batch->spans[reader], batch->spans[writer])) {
+            if (waits_for(batch, batch->spans[reader], batch->spans[writer])) {
                 return false;
             }
         }
@@ -80,12 +78,8 @@ static bool agrees(const mesh_deferred_call *call, const mesh_deferred_call *ear
     return dtype == earlier_dtype || (mesh_is_float(dtype) && mesh_is_float(earlier_dtype));
 }
 
-/* The last call's outputs are not posted, so a call takes the outbox of the one before it. */
-static int mailbox_floats_for(const mesh_config *config, const mesh_deferred_call *call) {
-    return mesh_outbox_floats(input_of(call).width) +
-           (call->is_attention ? mesh_parts_box_floats(config) : 0);
-}
-
+/* Room for as many of the forward pass's calls as one launch holds. With less, it would take more launches.
+ */
 int mesh_cuda_mailbox_floats(const mesh_config *config) {
     enum {
         CALLS_PER_LAYER = 5
@@ -97,12 +91,15 @@ int mesh_cuda_mailbox_floats(const mesh_config *config) {
 
 bool mesh_cuda_defer(mesh_deferred *deferred, const mesh_launch *launch, const mesh_deferred_call *call) {
     const int count = deferred->count;
-    const int mailbox_floats =
-        count > 0 ? deferred->mailbox_floats + mailbox_floats_for(&launch->config, call) : 0;
+    const int inbox = count > 0 ? deferred->inbox_floats : 0;
+    const int inbox_floats = count > 0 ? inbox + mesh_outbox_floats(input_of(call).width) : 0;
+    const int parts_floats = (count > 0 ? deferred->parts_floats : 0) +
+                             (call->is_attention ? mesh_parts_box_floats(&launch->config) : 0);
     const mesh_device_batch *batch = &launch->batch;
     const int rows = rows_of(batch, call);
     bool accepted =
-        batch->defers && count < MESH_MAX_DEFERRED_CALLS && mailbox_floats <= launch->mailbox_floats &&
+        batch->defers && count < MESH_MAX_DEFERRED_CALLS &&
+        inbox_floats + parts_floats <= launch->mailbox_floats &&
         (call->is_attention ? rows == batch->row_count : has_shape_for(launch, &call->linear)) &&
         (count > 0 ? rows == deferred->calls[0].linear.rows && follows(call, &deferred->calls[count - 1])
                    : !call->is_attention);
@@ -110,8 +107,12 @@ bool mesh_cuda_defer(mesh_deferred *deferred, const mesh_launch *launch, const m
         accepted = agrees(call, &deferred->calls[i]);
     }
     if (accepted) {
-        deferred->calls[deferred->count++] = *call;
-        deferred->mailbox_floats = mailbox_floats;
+        deferred->calls[count] = *call;
+        deferred->calls[count].inbox = inbox;
+        deferred->calls[count].parts_box = parts_floats;
+        deferred->inbox_floats = inbox_floats;
+        deferred->parts_floats = parts_floats;
+        deferred->count++;
     }
     return accepted;
 }

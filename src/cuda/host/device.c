@@ -69,6 +69,9 @@ static mesh_status choose_kernels(mesh_cuda_backend *backend, int device, bool p
         backend->kernels = &mesh_portable_kernels;
         MESH_TRY(mesh_cuda_status(backend->kernels->prepare(launch->shared_bytes), "load mesh's kernels"));
     }
+    if (launch->hopper) {
+        MESH_TRY(mesh_load_function("libcuda.so.1", "cuTensorMapEncodeTiled", &launch->encode_tensor_map));
+    }
     snprintf(backend->base.device, sizeof backend->base.device, "%.100s (sm_%d%s)", properties.name,
              architecture, backend->kernels == &mesh_portable_kernels ? ", portable kernels" : "");
     return mesh_cuda_status(cudaStreamCreateWithFlags(&launch->stream, cudaStreamNonBlocking),

@@ -43,13 +43,6 @@ typedef struct mesh_recordings {
     int count;
 } mesh_recordings;
 
-/* Calls that wait to be launched together, as the persistent kernel. */
-typedef struct mesh_deferred {
-    mesh_deferred_call calls[MESH_MAX_DEFERRED_CALLS];
-    int count;
-    int mailbox_floats; /* what they take for each row */
-} mesh_deferred;
-
 /* What one of the two pending steps owns. */
 typedef struct mesh_cuda_slot {
     char *staged; /* the batch, in pinned memory */

@@ -1,26 +1,26 @@
 /* The epilogue of the kernels that leave a thread with four neighbouring sums. */
 #pragma once
 
+#include "cuda/activation.cuh"
 #include "cuda/linear/product.cuh"
 
 namespace MESH_SET {
 
-/* These two are not inlined: a thread has up to 16 quads, and they are long. */
-static __device__ __noinline__ float4 activated_quad(mesh_activation activation, float4 sums) {
-    return {mesh_activate(activation, sums.x), mesh_activate(activation, sums.y),
-            mesh_activate(activation, sums.z), mesh_activate(activation, sums.w)};
+/* `place` is the first one's, and the head's size is a multiple of 4. */
+DEVICE void append_quad(const cache_writer &cache, float *place, int column, float4 values) {
+    if (column >= 2 * cache.width) {
+        quad_at(place) = values;
+    } else {
+        place[0] = values.x, place[MESH_PAGE] = values.y, place[2 * MESH_PAGE] = values.z,
+        place[3 * MESH_PAGE] = values.w;
+    }
 }
 
+/* Not inlined, like activated_quad. `column` is one of the output's. */
 static __device__ __noinline__ void store_any_quad(const product &p, int row, int column, float4 values) {
     const mesh_linear &linear = p.linear;
     if (linear.epilogue == MESH_APPEND && column >= p.cache.width && p.cache.head_size % 4 == 0) {
-        float *place = p.cache.place(row, column);
-        if (column >= 2 * p.cache.width) {
-            quad_at(place) = values;
-        } else {
-            place[0] = values.x, place[MESH_PAGE] = values.y, place[2 * MESH_PAGE] = values.z,
-            place[3 * MESH_PAGE] = values.w;
-        }
+        append_quad(p.cache, p.cache.place(row, column), column, values);
     } else {
         for (int i = 0; i < mesh_min(4, linear.weights.outputs - column); i++) {
             *p.destination(row, column + i) = element(values, i);
@@ -29,7 +29,7 @@ static __device__ __noinline__ void store_any_quad(const product &p, int row, in
 }
 
 /* For MESH_ADD, `sums` already includes the output. Does nothing past the output's edge. */
-DEVICE void finish_quad(const product &p, int row, int column, float4 sums) {
+[[maybe_unused]] DEVICE void finish_quad(const product &p, int row, int column, float4 sums) {
     const mesh_linear &linear = p.linear;
     if (row >= linear.rows || column >= linear.weights.outputs) {
         return;

@@ -6,13 +6,14 @@ namespace MESH_SET {
 
 struct tile_choice {
     const char *name;
-    void (*kernels[2])(mesh_probe, product); /* for F32 weights, and for narrow ones */
+    void (*kernels[2])(mesh_probe, product, slice_maps); /* for F32 weights, and for narrow ones */
     int rows;
     int columns;
     int teams;
     int threads;
     int shared_bytes;
-    float efficiency; /* the share of a multiprocessor's peak that it reaches, measured on Hopper */
+    int box_depth;    /* 0 if it takes no boxes */
+    float efficiency; /* about the share of a multiprocessor's peak that it reaches, fitted on Hopper */
 };
 
 template <typename T>
@@ -24,6 +25,7 @@ constexpr tile_choice choice_of(const char *name, float efficiency) {
             T::TEAMS,
             T::THREADS,
             T::SHARED_BYTES,
+            T::IN_BOXES ? T::DEPTH : 0,
             efficiency};
 }
 
@@ -46,8 +48,8 @@ static const tile_choice tiles[] = {
     TILE(0.54f, 16, 64, 4, 4, 1, 32, 3, 6),
     TILE(0.25f, 16, 24, 4, 4, 12, 32, 2, 1),
     TILE(0.24f, 16, 16, 4, 4, 12, 32, 3, 1),
-    TILE(0.16f, 8, 24, 2, 4, 12, 32, 3, 1),
-    TILE(0.14f, 8, 8, 1, 4, 12, 64, 2, 1),
+    TILE(0.175f, 8, 24, 2, 4, 12, 32, 3, 1),
+    TILE(0.11f, 8, 8, 1, 4, 12, 64, 2, 1),
 #endif
     // clang-format on
 };
@@ -81,6 +83,31 @@ static float estimate(const tile_choice &tile, const product &p, int multiproces
     return work / tile.efficiency * (1 + THREADS_FOR_HALF_SPEED / (blocks * (float)tile.threads));
 }
 
+/* `size` counts elements and rows, like `box`. */
+static cudaError_t map_tensor(const mesh_launch *launch, CUtensorMapDataType type, const void *data,
+                              uint2 size, cuuint64_t row_bytes, uint2 box, CUtensorMap *map) {
+    const cuuint64_t sizes[] = {size.x, size.y};
+    const cuuint32_t box_sizes[] = {box.x, box.y}, steps[] = {1, 1};
+    const CUresult result =
+        launch->encode_tensor_map(map, type, 2, const_cast<void *>(data), sizes, &row_bytes, box_sizes, steps,
+                                  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_NONE,
+                                  CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+    return result == CUDA_SUCCESS ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+static cudaError_t map_slices(const mesh_launch *launch, const tile_choice &tile, const product &p,
+                              slice_maps *maps) {
+    const mesh_linear &linear = p.linear;
+    const int terms = p.runs * MESH_RUN;
+    MESH_CUDA_TRY(map_tensor(launch, CU_TENSOR_MAP_DATA_TYPE_FLOAT32, linear.input.data,
+                             make_uint2(terms, linear.rows), linear.input.stride * sizeof(float),
+                             make_uint2(input_stride_for(tile.box_depth), tile.rows), &maps->inputs));
+    return map_tensor(launch, CU_TENSOR_MAP_DATA_TYPE_UINT64, linear.weights.data,
+                      make_uint2(terms * MESH_STRIP / 2, p.strips), terms * MESH_STRIP * sizeof(float),
+                      make_uint2(strip_stride_for(tile.box_depth) / 2, tile.columns / MESH_STRIP),
+                      &maps->weights);
+}
+
 cudaError_t tiled_linear(const mesh_launch *launch, const mesh_linear *linear) {
     const product p = product_for(launch, linear);
     const tile_choice *best = &tiles[0];
@@ -92,9 +119,14 @@ cudaError_t tiled_linear(const mesh_launch *launch, const mesh_linear *linear) {
     }
     best = launch->forced_tile > 0 ? &tiles[launch->forced_tile - 1] : best;
     const int blocks = blocks_of(*best, p);
-    return start(launch, best->name, best->kernels[linear->weights.dtype != MESH_F32],
+    const bool is_narrow = linear->weights.dtype != MESH_F32;
+    slice_maps maps = {};
+    if (launch->hopper && best->box_depth > 0 && !is_narrow) {
+        MESH_CUDA_TRY(map_slices(launch, *best, p, &maps));
+    }
+    return start(launch, best->name, best->kernels[is_narrow],
                  {dim3(blocks), best->threads, mesh_max(best->shared_bytes, spreading_bytes(launch, blocks))},
-                 p);
+                 p, maps);
 }
 
 } // namespace MESH_SET

@@ -11,8 +11,6 @@
  *
  * A mailbox is used once in a launch, and a value has arrived when it is no longer EMPTY. There are two sets
  * of them. Launches take turns, and each empties what the one before it used of the other set. */
-#include <assert.h>
-
 #include <initializer_list>
 
 #include "cuda/persistent/i8_attention.cuh"
@@ -282,8 +280,10 @@ static operation operation_for(const mesh_launch *launch, const persistent_progr
     return op;
 }
 
-cudaError_t run_deferred(const mesh_launch *launch, const mesh_deferred_call *calls, int count) {
+cudaError_t run_deferred(const mesh_launch *launch, const mesh_deferred *deferred) {
     const mesh_config &config = launch->config;
+    const mesh_deferred_call *calls = deferred->calls;
+    const int count = deferred->count;
     /* The first call is a linear layer, and all have its rows and its arithmetic. */
     const mesh_linear &first = calls[0].linear;
     const mesh_dtype dtype = first.weights.dtype;
@@ -295,7 +295,7 @@ cudaError_t run_deferred(const mesh_launch *launch, const mesh_deferred_call *ca
                                   launch->batch.pages,
                                   launch->mailboxes,
                                   launch->deferred_rows * launch->mailbox_floats,
-                                  0,
+                                  first.rows * deferred->inbox_floats,
                                   launch->mailbox_turns,
                                   layout_for(launch, padded(first.rows), !mesh_is_float(dtype)),
                                   config.heads,
@@ -303,19 +303,14 @@ cudaError_t run_deferred(const mesh_launch *launch, const mesh_deferred_call *ca
                                   mesh_divide_up(config.context_length, MESH_PAGE),
                                   config.activation,
                                   config.epsilon};
-    /* Outboxes are laid out from the start of a set. Boxes for parts, which their readers empty, lie at its
-     * end. */
-    int parts_box = program.mailbox_floats;
     for (int i = 0; i < count; i++) {
         operation &op = program.operations[i] = operation_for(launch, program, calls[i]);
-        op.inbox = i > 0 ? program.operations[i - 1].outbox : NO_MAILBOX;
-        op.outbox = i + 1 < count ? program.used_floats : NO_MAILBOX;
-        program.used_floats += i + 1 < count ? first.rows * mesh_outbox_floats(op.outputs) : 0;
+        op.inbox = i > 0 ? first.rows * calls[i].inbox : NO_MAILBOX;
+        op.outbox = i + 1 < count ? first.rows * calls[i + 1].inbox : NO_MAILBOX;
         if (calls[i].is_attention) {
-            op.attention.parts_box = parts_box -= first.rows * mesh_parts_box_floats(&config);
+            op.attention.parts_box = program.mailbox_floats - first.rows * calls[i].parts_box;
         }
     }
-    assert(program.used_floats <= parts_box);
     void *arguments[] = {&program};
     const program_kernel kernel = kernel_for(dtype, first.rows);
     const int shared_floats = program.layout.work_floats + program.layout.ring_slots * SLOT_FLOATS;

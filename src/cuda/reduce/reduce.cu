@@ -2,6 +2,7 @@
 #include "cuda/reduce/interval.cuh"
 #include "cuda/reduce/ranked.cuh"
 #include "cuda/reduce/team.cuh"
+#include "cuda/reduce/terms.cuh"
 
 namespace MESH_SET {
 
@@ -10,21 +11,25 @@ struct logit_row {
     const float *logits;
     int count;
 
-    /* Calls visit(token, logit) for this thread's share. */
+    /* Calls visit(token, logit) for this thread's share, in the order of the tokens. */
     template <typename Visit>
     __device__ void for_each(Visit visit) const {
-        const int step = crew.threads() * 4;
+        const int step = crew.threads() * 4, in_quads = count / 4 * 4;
         int first = crew.thread() * 4;
-        float4 next = first < count ? quad_at(logits + first) : float4{};
-        for (; first < count; first += step) {
+        float4 next = first < in_quads ? quad_at(logits + first) : float4{};
+        const int odd_one = in_quads + crew.threads() - 1 - crew.thread();
+        const float odd_logit = odd_one < count ? logits[odd_one] : 0;
+        for (; first < in_quads; first += step) {
+            __builtin_assume(first >= 0 && first <= MESH_MAX_VOCABULARY);
             const float4 quad = next;
-            next = first + step < count ? quad_at(logits + first + step) : quad;
+            next = first + step < in_quads ? quad_at(logits + first + step) : quad;
 #pragma unroll
             for (int i = 0; i < 4; i++) {
-                if (first + i < count) {
-                    visit(first + i, element(quad, i));
-                }
+                visit(first + i, element(quad, i));
             }
+        }
+        if (odd_one < count) {
+            visit(odd_one, odd_logit);
         }
     }
 
@@ -148,10 +153,13 @@ DEVICE void score(const logit_row &row, const mesh_logit_request &request, const
     const float own = row.logits[scored];
     mesh_masses masses = {};
     unsigned betters = 0;
-    row.for_each([&](int token, float logit) {
-        mesh_add_mass(&masses, logit - top, request.sums_class && token_class[token] != 0);
-        betters += logit > own || (logit == own && token < scored);
-    });
+    const auto weigh = [&](bool sums_class) {
+        row.for_each([&](int token, float logit) {
+            add_mass(masses, logit - top, sums_class && token_class[token] != 0);
+            betters += logit > own || (logit == own && token < scored);
+        });
+    };
+    request.sums_class ? weigh(true) : weigh(false); /* so that neither loop asks */
     uint64_t sums[4] = {masses.total, masses.surprise, masses.in_class, betters};
     row.crew.combine<0>(sums);
     masses = {sums[0], sums[1], sums[2]};
@@ -206,16 +214,21 @@ static __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
         mark_seen(row, batch, request, seen);
         adjusted.seen = seen;
     }
-    /* The best, the best once adjusted, the hash, and how many are not finite. */
-    uint64_t summary[4] = {0, 0, 0, 0};
+    float top = -INFINITY, fault = 0; /* NaN once a logit was not finite */
+    int top_token = 0;
+    uint64_t hash = 0, best_adjusted = 0;
     row.for_each([&](int token, float logit) {
-        summary[0] = max(summary[0], ranked(logit, token));
-        if (adjusted.listed != nullptr) {
-            summary[1] = max(summary[1], ranked(adjusted(token, logit), token));
-        }
-        summary[2] += mesh_hash_element(token, logit);
-        summary[3] += !isfinite(logit);
+        top_token = logit > top ? token : top_token;
+        top = fmaxf(top, logit);
+        fault = fmaf(logit, 0, fault);
+        hash += hash_of(token, logit + 0.0f);
     });
+    if (adjusted.listed != nullptr) {
+        row.for_each([&](int token, float logit) {
+            best_adjusted = max(best_adjusted, ranked(adjusted(token, logit), token));
+        });
+    }
+    uint64_t summary[4] = {ranked(top, top_token), best_adjusted, hash, fault != 0};
     crew.combine<2>(summary);
     const uint64_t best = adjusted.listed != nullptr ? summary[1] : summary[0];
     const bool finite = summary[3] == 0;
