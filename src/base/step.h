@@ -44,6 +44,9 @@ MESH_SCALAR mesh_attending mesh_attending_rows(mesh_span span, bool logit_rows_o
     return attending;
 }
 
+/* About the error of the gap between two of the draft model's logits. */
+#define MESH_CLOSE_GAP 0.05f
+
 /* What is wanted of one row's logits. A batch's requests are in the order of their rows. */
 typedef struct mesh_logit_request {
     uint64_t noise_key;
@@ -58,6 +61,7 @@ typedef struct mesh_logit_request {
     /* Finds the target's interval. Without a target, the choice is the token whose interval holds
      * mesh_share_of(total, point). The request must be greedy, with nothing that changes its logits. */
     bool finds_interval;
+    bool is_guess; /* of the draft model, whose answer may say that it is a close call */
     uint32_t point;
     mesh_sampling sampling;
     /* The repetition penalty applies to the row's own token, and to these entries of the step's `history`. */
@@ -98,6 +102,9 @@ typedef struct mesh_answer {
     int32_t finite;
     int32_t choice; /* -1 if every token is banned; token 0 is then scored, and passed to the next step */
     mesh_interval interval; /* set if the request finds one */
+    /* A hint, which a backend need not give: another token would win if its logit were MESH_CLOSE_GAP higher.
+     */
+    bool is_close_call;
     /* Set if the request scores. */
     int32_t rank;
     float logprob;

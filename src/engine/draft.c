@@ -110,14 +110,22 @@ static void guess_by_repeat(mesh_track *track, int guesses) {
     track->guesses = guesses;
 }
 
+static mesh_draft_choice *choice_for(mesh_round *round, const mesh_track *track) {
+    int i = 0;
+    while (round->tracks[i] != track) {
+        i++;
+    }
+    return &round->choices[i];
+}
+
 /* Runs one step of the draft model, for the tracks that want guess number `index`. Returns false if there
- * were none. */
-static bool guess_by_model(mesh_context *context, const mesh_round *round, int index) {
+ * were none. A close call is the likeliest guess to be wrong, so a track stops at one. */
+static bool guess_by_model(mesh_context *context, mesh_round *round, int index) {
     mesh_track *wanting[MESH_MAX_DRAFTING];
     int count = 0;
     for (int i = 0; i < round->count; i++) {
         const mesh_draft_choice choice = round->choices[i];
-        if (choice.source == MESH_FROM_MODEL && index < choice.guesses &&
+        if (choice.source == MESH_FROM_MODEL && index < choice.guesses && !choice.ends_in_close_call &&
             round->tracks[i]->guesses == index) {
             wanting[count++] = round->tracks[i];
         }
@@ -138,6 +146,7 @@ static bool guess_by_model(mesh_context *context, const mesh_round *round, int i
         step->span_tracks[span] = NULL;
         if (answered && answers[span].finite && answers[span].choice >= 0) {
             track->sequence->tokens[track->length + track->guesses++] = answers[span].choice;
+            choice_for(round, track)->ends_in_close_call = answers[span].is_close_call;
         }
     }
     return true;

@@ -77,7 +77,7 @@ static void consider(const mesh_draft_planner *planner, mesh_draft_chance chance
         const double cost =
             check_cost(planner, chance, guesses) + (source == MESH_FROM_MODEL ? guesses * model_cost : 0);
         if (planner->debt + cost - 1 <= overdraft && tokens / cost > best->speedup) {
-            *best = (candidate){{source, guesses}, tokens / cost};
+            *best = (candidate){{.source = source, .guesses = guesses}, tokens / cost};
         }
     }
 }
@@ -108,7 +108,7 @@ mesh_draft_choice mesh_draft_choose(const mesh_draft_planner *planner, mesh_draf
 
 void mesh_draft_learn_odds(mesh_draft_planner *planner, mesh_draft_choice choice, int right) {
     planner->odds[choice.source].right += right;
-    planner->odds[choice.source].wrong += right < choice.guesses;
+    planner->odds[choice.source].wrong += right < choice.guesses - choice.ends_in_close_call;
     planner->right_by_model += choice.source == MESH_FROM_MODEL ? (uint64_t)right : 0;
 }
 

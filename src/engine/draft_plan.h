@@ -53,6 +53,7 @@ typedef struct mesh_draft_chance {
 typedef struct mesh_draft_choice {
     mesh_guess_source source;
     int guesses;
+    bool ends_in_close_call; /* found while guessing; if that guess is wrong, no later one is wasted */
 } mesh_draft_choice;
 
 /* A whole turn, with or without guesses. */

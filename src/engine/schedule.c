@@ -315,6 +315,7 @@ void mesh_schedule_guessing(mesh_context *context, mesh_pending_step *step, mesh
             mesh_logit_request *request = &step->batch.logit_requests[step->batch.logit_request_count - 1];
             request->scores = request->sums_class = false;
             request->top_count = 0;
+            request->is_guess = true;
         }
     }
 }

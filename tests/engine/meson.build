@@ -4,8 +4,8 @@ models_lib = static_library('test_instruction_models', 'modelled_amx.c', 'modell
   c_args: kernel_args + '-DMESH_ROLLED_LOOPS', dependencies: support_dep)
 engine_test_deps = [mesh_static_dep, seeded_dep, support_dep]
 engine_tests = {}
-foreach name : ['batching', 'draft_plan', 'functions', 'groups', 'i8_products', 'inspect', 'isa', 'known_answers',
-    'locale', 'null', 'operations', 'requests', 'sampling', 'steering', 'threads']
+foreach name : ['batching', 'close_calls', 'draft_plan', 'functions', 'groups', 'i8_products', 'inspect', 'isa',
+    'known_answers', 'locale', 'null', 'operations', 'requests', 'sampling', 'steering', 'threads']
   engine_tests += {name: executable('test_' + name, 'test_@0@.c'.format(name), link_with: [subject_lib, models_lib],
     dependencies: engine_test_deps)}
 endforeach
@@ -90,6 +90,7 @@ test('lazy-draft', executable('test_lazy_draft', 'test_lazy_draft.c', link_with:
 test('groups', engine_tests['groups'], suite: 'engine', timeout: 600)
 test('inspect', engine_tests['inspect'], suite: 'engine', timeout: 600)
 test('null', engine_tests['null'], suite: 'engine')
+test('close-calls', engine_tests['close_calls'], suite: 'engine')
 test('draft-plan', engine_tests['draft_plan'], suite: 'engine')
 test('isa', engine_tests['isa'], suite: 'engine')
 test('sampling', engine_tests['sampling'], suite: 'engine', timeout: 600)

@@ -66,12 +66,28 @@ START_TEST(no_length_of_request_loses_five_percent) {
 }
 END_TEST
 
+START_TEST(a_close_call_that_fails_does_not_shorten_later_turns) {
+    const mesh_draft_chance chance = {.sequences = 1, .most_guesses = 100, .has_model = true};
+    int guesses[2];
+    for (int close = 0; close < 2; close++) {
+        mesh_draft_planner planner = {.ignores_time = true};
+        for (int turn = 0; turn < 10; turn++) {
+            mesh_draft_learn_odds(&planner, (mesh_draft_choice){MESH_FROM_MODEL, 4, close}, 3);
+        }
+        guesses[close] = mesh_draft_choose(&planner, chance).guesses;
+    }
+    ck_assert_int_le(guesses[0], 3);
+    ck_assert_int_gt(guesses[1], 4);
+}
+END_TEST
+
 int main(void) {
     const int machine_count = sizeof machines / sizeof *machines;
     Suite *suite = suite_create("draft plan");
     TCase *cases = tcase_create("simulated");
     tcase_add_loop_test(cases, drafting_gains_where_it_can, 0, machine_count);
     tcase_add_loop_test(cases, no_length_of_request_loses_five_percent, 0, machine_count);
+    tcase_add_test(cases, a_close_call_that_fails_does_not_shorten_later_turns);
     suite_add_tcase(suite, cases);
     return run_suite(suite);
 }

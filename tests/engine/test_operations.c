@@ -400,6 +400,7 @@ static void draw_logit_request(rig *r, mesh_logit_request *request) {
     request->first_history = random_between(&r->random, 0, RIG_HISTORY / 2);
     request->history_count =
         request->sampling.repeat_penalty != 1 ? random_between(&r->random, 0, RIG_HISTORY / 2) : 0;
+    request->is_guess = PICK(&r->random, false, false, true);
     draw_adjustments(r, request);
 }
 

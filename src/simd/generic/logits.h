@@ -115,6 +115,12 @@ INLINE floats noise_of(floats u) {
     return -log_of((u - (1 - rest)) - log_of(rest));
 }
 
+/* Between the values that decide a guess. */
+static float close_gap(const mesh_logit_request *request) {
+    const float temperature = request->sampling.temperature;
+    return request->is_guess ? MESH_CLOSE_GAP / (temperature > 0 ? temperature : 1) : 0;
+}
+
 /* Top-p needs no sort. The winner among all tokens also wins among the kept ones if it is kept itself. If it
  * is not, neither is anything below it, so the search repeats above it: 1 + ln(1 / p) rounds on average. */
 static int sample(const mesh_logit_request *request, float *scores, int best, float *keys, int count) {
@@ -125,7 +131,7 @@ static int sample(const mesh_logit_request *request, float *scores, int best, fl
     }
     const float lowest = sampling.top_k > 0 ? kth_largest(scores, count, sampling.top_k) : -INFINITY;
     /* The best token is always kept, and few can beat its key. The others need no logarithms. */
-    const float to_beat = mesh_noise(request->noise_key, best);
+    const float to_beat = mesh_noise(request->noise_key, best) - close_gap(request);
     for (int i = 0; i < count; i += LANES) {
         const floats score = choose(load(scores + i) < lowest, splat(-INFINITY), load(scores + i));
         const floats u = uniform_draws(request->noise_key, i);
@@ -224,6 +230,7 @@ static void answer_request(const mesh_batch *batch, const mesh_logit_request *re
     }
     const int greedy = best_token(logits, count);
     answer->choice = greedy;
+    const float *deciding = logits; /* the choice has the largest of these, unless top-p drops that */
     if (request->sampling.temperature > 0 || mesh_adjusts(request)) {
         mesh_ref_adjust(batch, request, logits, count, 0, 0, scratch);
         const int best = best_token(scratch, count);
@@ -231,6 +238,13 @@ static void answer_request(const mesh_batch *batch, const mesh_logit_request *re
         answer->choice = scratch[best] == -INFINITY          ? -1
                          : request->sampling.temperature > 0 ? sample(request, scratch, best, keys, count)
                                                              : best;
+        deciding = request->sampling.temperature > 0 ? keys : scratch;
+    }
+    if (request->is_guess && answer->choice >= 0) {
+        const float own = deciding[answer->choice];
+        const float gap = close_gap(request);
+        answer->is_close_call =
+            count_above(deciding, count, own - gap) - count_above(deciding, count, own + gap) > 1;
     }
     if (request->finds_interval) {
         find_interval(request, logits, count, logits[greedy], answer);
