@@ -1,4 +1,4 @@
-project('mesh', 'c', version: '0.1.0', license: 'MIT', meson_version: '>=1.0.0',
+project('mesh', 'c', version: '0.2.0', license: 'MIT', meson_version: '>=1.0.0',
   default_options: ['c_std=gnu11', 'buildtype=release', 'warning_level=2'])
 
 cc = meson.get_compiler('c')

@@ -281,6 +281,7 @@ FIELD(mesh_prompt_options, bos, 64, bool);
 FIELD(mesh_prompt_options, add_special_tokens, 65, bool);
 FIELD(mesh_prompt_options, plain, 66, bool);
 FIELD(mesh_prompt_options, tokens_only, 67, bool);
+FIELD(mesh_prompt_options, must_fit, 68, bool);
 FIELD(mesh_prompt_options, turns, 72, const char *const *);
 FIELD(mesh_prompt_options, turn_count, 80, size_t);
 VALUE(sizeof(mesh_prompt_options), 88);
