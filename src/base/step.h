@@ -102,9 +102,6 @@ typedef struct mesh_answer {
     int32_t finite;
     int32_t choice; /* -1 if every token is banned; token 0 is then scored, and passed to the next step */
     mesh_interval interval; /* set if the request finds one */
-    /* A hint, which a backend need not give: another token would win if its logit were MESH_CLOSE_GAP higher.
-     */
-    bool is_close_call;
     /* Set if the request scores. */
     int32_t rank;
     float logprob;
@@ -112,6 +109,9 @@ typedef struct mesh_answer {
     float class_logprob;
     int32_t top_tokens[MESH_MAX_TOP];
     float top_logprobs[MESH_MAX_TOP];
+    /* A hint, which a backend need not give: another token would win if its logit were MESH_CLOSE_GAP higher.
+     */
+    bool is_close_call;
 } mesh_answer;
 
 typedef struct mesh_batch {

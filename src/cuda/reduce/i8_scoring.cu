@@ -239,6 +239,8 @@ struct second_pass : logit_maker {
 
 constexpr int ANSWER_ROWS = 64;
 constexpr int ANSWER_WORDS = offsetof(mesh_answer, top_tokens) / sizeof(uint32_t);
+static_assert(ANSWER_WORDS * sizeof(uint32_t) % alignof(mesh_answer) == 0,
+              "the staged answers must stay aligned");
 
 /* One thread a row. The answers are in the host's memory, so each is then written by neighbouring threads at
  * once. */
