@@ -5,6 +5,7 @@ enum {
     ACCUMULATORS = 12
 };
 
+#include "simd/generic/streams.h"
 #include "simd/generic/table.h"
 
 INLINE floats splat(float value) {
@@ -71,4 +72,5 @@ INLINE float tree_of_lanes(floats values) {
     return two[0] + two[1];
 }
 
-const mesh_kernels mesh_avx2_kernels = GENERIC_KERNELS;
+const mesh_kernels mesh_avx2_kernels = GENERIC_KERNELS(multiply);
+const mesh_kernels mesh_avx2_streaming_kernels = GENERIC_KERNELS(multiply_in_streams);

@@ -69,4 +69,4 @@ INLINE float tree_of_lanes(floats values) {
     return two[0] + two[1];
 }
 
-const mesh_kernels mesh_avx512_kernels = GENERIC_KERNELS;
+const mesh_kernels mesh_avx512_kernels = GENERIC_KERNELS(multiply);

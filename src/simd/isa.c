@@ -32,6 +32,10 @@ static bool has_avx2(void) {
            (cpuid(1, 0).ecx & bit_F16C) != 0;
 }
 
+static bool is_amd_with_avx2(void) {
+    return has_avx2() && __builtin_cpu_is("amd");
+}
+
 static bool has_avx_vnni(void) {
     return has_avx2() && (cpuid(7, 1).eax & bit_AVXVNNI) != 0;
 }
@@ -64,12 +68,13 @@ static const candidate candidates[] = {
      has_avx512_vnni},
     {{"avx512", &mesh_avx512_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, has_avx512},
     {{"avx2", &mesh_avx2_kernels, &mesh_q8_avx_vnni_kernel, &mesh_i8_avx_vnni_kernel}, has_avx_vnni},
+    {{"avx2", &mesh_avx2_streaming_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, is_amd_with_avx2},
     {{"avx2", &mesh_avx2_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, has_avx2},
     {{"scalar", NULL, NULL, NULL}, always},
     {{"avx512-vnni", &mesh_avx512_kernels, &mesh_q8_avx512_vnni_kernel, &mesh_i8_avx512_vnni_kernel},
      has_avx512_vnni},
     {{"avx-vnni", &mesh_avx2_kernels, &mesh_q8_avx_vnni_kernel, &mesh_i8_avx_vnni_kernel}, has_avx_vnni},
-    {{"avx2-plain", &mesh_avx2_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, has_avx2},
+    {{"avx2-plain", &mesh_avx2_streaming_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, has_avx2},
 };
 #else
 #include <sys/auxv.h>

@@ -106,6 +106,7 @@ static inline const mesh_kernels *mesh_kernels_of(const mesh_host_stream *stream
 
 extern const mesh_kernels mesh_avx512_kernels;
 extern const mesh_kernels mesh_avx2_kernels;
+extern const mesh_kernels mesh_avx2_streaming_kernels;
 extern const mesh_kernels mesh_neon_kernels;
 extern const mesh_q8_kernel mesh_q8_avx512_vnni_kernel;
 extern const mesh_q8_kernel mesh_q8_avx_vnni_kernel;

@@ -61,4 +61,4 @@ INLINE float tree_of_lanes(floats values) {
     return vpadds_f32(vadd_f32(vget_low_f32(values), vget_high_f32(values)));
 }
 
-const mesh_kernels mesh_neon_kernels = GENERIC_KERNELS;
+const mesh_kernels mesh_neon_kernels = GENERIC_KERNELS(multiply);

@@ -171,6 +171,16 @@ static void linear(rig *r) {
     run_block_linear(r, pick_dtype(r));
 }
 
+/* Products of very few rows may take their runs in another order than that of memory. */
+static void deep_linear_of_few_rows(rig *r) {
+    static const mesh_dtype dtypes[] = {MESH_F32, MESH_F16, MESH_BF16};
+    const mesh_config *config = &r->backend->config;
+    for (int i = 0; i < 9; i++) {
+        rig_clear_rows(r);
+        run_linear(r, MESH_ROLE_LINEAR, 1 + i / 3, config->inner_width, config->width, false, dtypes[i % 3]);
+    }
+}
+
 static void q8_linear(rig *r) {
     run_block_linear(r, MESH_Q8);
 }
@@ -650,6 +660,13 @@ START_TEST(i8_equals_ref) {
 }
 END_TEST
 
+START_TEST(deep_products_of_few_rows_equal_ref) {
+    mesh_config config = awkward_config((uint64_t)_i);
+    config.inner_width = (const int[]){6400, 3072, 1600, 200, 3139, 260, 6403}[_i];
+    compare_with_ref(deep_linear_of_few_rows, config, _i);
+}
+END_TEST
+
 START_TEST(tied_pages_equal_ref) {
     const mesh_config config = {.layers = 2,
                                 .heads = 2,
@@ -672,6 +689,7 @@ int main(int argc, char **argv) {
     TCase *cases = tcase_create("against ref");
     tcase_add_loop_test(cases, awkward_shapes_equal_ref, 0, rounds * SCENARIOS);
     tcase_add_loop_test(cases, gpt2_shapes_equal_ref, 0, rounds / 20 * SCENARIOS);
+    tcase_add_loop_test(cases, deep_products_of_few_rows_equal_ref, 0, 7);
     tcase_add_loop_test(cases, tied_pages_equal_ref, 0, rounds < 20 ? 2 : 5);
     tcase_add_loop_test(cases, deferred_and_recorded_calls_equal_ref, 0, 2 * rounds);
     suite_add_tcase(suite, cases);

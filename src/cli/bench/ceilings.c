@@ -96,8 +96,9 @@ static void *work(void *argument) {
     const size_t share = READ_BYTES / probe->threads / LINE * LINE;
     const char *memory = probe->memory + self->index * share;
     for (int pass = 0; probe->streams > 0 && pass < READ_PASSES; pass++) {
-        self->sink += (double)(probe->streams == 1 ? read_streams(memory, share, 1, probe->fetches)
-                                                   : read_streams(memory, share, 4, probe->fetches));
+        self->sink += (double)(probe->streams == 1   ? read_streams(memory, share, 1, probe->fetches)
+                               : probe->streams == 3 ? read_streams(memory, share, 3, probe->fetches)
+                                                     : read_streams(memory, share, 4, probe->fetches));
     }
     self->sink += probe->streams == 0 ? probe->multiply() : 0;
     self->seconds = cli_seconds() - start;
@@ -130,8 +131,9 @@ mesh_status bench_measure_ceilings(bench_probe *probe, bench_ceilings *ceilings)
     *ceilings = (bench_ceilings){0};
     double rate = 0;
     /* Which way of reading is fastest differs between processors. */
-    for (int way = 0; way < 4; way++) {
-        MESH_TRY(run_threads(probe, way / 2 == 0 ? 1 : 4, way % 2 == 1, &rate));
+    static const size_t streams[] = {1, 3, 4};
+    for (size_t way = 0; way < 2 * sizeof streams / sizeof *streams; way++) {
+        MESH_TRY(run_threads(probe, streams[way / 2], way % 2 == 1, &rate));
         const double bytes = rate * READ_BYTES * READ_PASSES / (double)probe->threads;
         ceilings->bytes_per_second = bytes > ceilings->bytes_per_second ? bytes : ceilings->bytes_per_second;
     }

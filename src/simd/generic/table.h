@@ -12,9 +12,9 @@
 #include "simd/generic/product.h"
 #include "simd/generic/quantize.h"
 
-#define GENERIC_KERNELS                                                                                      \
+#define GENERIC_KERNELS(product)                                                                             \
     {                                                                                                        \
-        .multiply = multiply, .finish = finish, .norm = norm_row, .quantize = quantize_row,                  \
+        .multiply = (product), .finish = finish, .norm = norm_row, .quantize = quantize_row,                 \
         .attend = attend, .answer = answer_request, .exp = exp_of_array, .exp2 = exp2_of_array,              \
         .quantize_i8_row = quantize_i8_row, .quantize_i8_panels = quantize_i8_panels,                        \
         .fold_i8_group = fold_i8_group, .scale_i8_sums = scale_i8_sums, .activate_i8 = activate_i8,          \
