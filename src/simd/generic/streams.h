@@ -1,4 +1,4 @@
-/* Products of one or two rows, for processors that read memory fastest in a few long streams, and with no
+/* Products of up to three rows, for processors that read memory fastest in a few long streams, and with no
  * prefetch instructions. Runs do not depend on each other, so each stream takes its own, and their chains are
  * added to the sums in order afterwards. */
 #ifndef MESH_SIMD_GENERIC_STREAMS_H
@@ -8,7 +8,7 @@
 
 enum {
     STREAMS = 3,
-    MOST_STREAMED_ROWS = 2, /* more spend too long loading and storing their chains */
+    MOST_STREAMED_ROWS = 3, /* more spend too long loading and storing their chains */
     MOST_STREAMED_RUNS = 48
 };
 
@@ -38,7 +38,7 @@ INLINE void stream_runs(const mesh_product *product, int runs, int rows, mesh_dt
     _Alignas(LINE) float chains[MOST_STREAMED_RUNS * MOST_STREAMED_ROWS * MESH_PANEL];
     const int run_floats = rows * MESH_PANEL;
     const size_t term_size = MESH_PANEL * mesh_dtype_size(dtype);
-    const int turn_terms = 4 / rows;
+    const int turn_terms = rows == 1 ? 4 : 2;
     const int stream_terms = mesh_divide_up(runs, STREAMS) * MESH_RUN;
     memset(chains, 0, (size_t)(runs * run_floats) * sizeof *chains);
     for (int turn = 0; turn < stream_terms; turn += turn_terms) {
@@ -61,6 +61,8 @@ INLINE void stream_runs(const mesh_product *product, int runs, int rows, mesh_dt
 INLINE void stream_any_rows(const mesh_product *product, int runs, mesh_dtype dtype) {
     if (product->rows == 1) {
         stream_runs(product, runs, 1, dtype);
+    } else if (product->rows == 2) {
+        stream_runs(product, runs, 2, dtype);
     } else {
         stream_runs(product, runs, MOST_STREAMED_ROWS, dtype);
     }
