@@ -32,10 +32,6 @@ static bool has_avx2(void) {
            (cpuid(1, 0).ecx & bit_F16C) != 0;
 }
 
-static bool is_amd_with_avx2(void) {
-    return has_avx2() && __builtin_cpu_is("amd");
-}
-
 static bool has_avx_vnni(void) {
     return has_avx2() && (cpuid(7, 1).eax & bit_AVXVNNI) != 0;
 }
@@ -43,6 +39,13 @@ static bool has_avx_vnni(void) {
 static bool has_avx512(void) {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+}
+
+/* Zen 4 is of the same family, and has AVX-512. */
+static bool is_zen3(void) {
+    const unsigned signature = cpuid(1, 0).eax;
+    const unsigned family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
+    return __builtin_cpu_is("amd") && family == 0x19 && has_avx2() && !has_avx512();
 }
 
 static bool has_avx512_vnni(void) {
@@ -68,7 +71,7 @@ static const candidate candidates[] = {
      has_avx512_vnni},
     {{"avx512", &mesh_avx512_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, has_avx512},
     {{"avx2", &mesh_avx2_kernels, &mesh_q8_avx_vnni_kernel, &mesh_i8_avx_vnni_kernel}, has_avx_vnni},
-    {{"avx2", &mesh_avx2_streaming_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, is_amd_with_avx2},
+    {{"avx2", &mesh_avx2_streaming_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, is_zen3},
     {{"avx2", &mesh_avx2_kernels, &mesh_q8_avx2_kernel, &mesh_i8_avx2_kernel}, has_avx2},
     {{"scalar", NULL, NULL, NULL}, always},
     {{"avx512-vnni", &mesh_avx512_kernels, &mesh_q8_avx512_vnni_kernel, &mesh_i8_avx512_vnni_kernel},
