@@ -1,4 +1,5 @@
 /* How fast this machine reads memory and multiplies, on as many threads as the engine has. */
+#include <math.h>
 #include <string.h>
 
 #include "base/system.h"
@@ -130,15 +131,17 @@ static mesh_status run_threads(bench_probe *probe, size_t streams, bool fetches,
 mesh_status bench_measure_ceilings(bench_probe *probe, bench_ceilings *ceilings) {
     *ceilings = (bench_ceilings){0};
     double rate = 0;
-    /* Which way of reading is fastest differs between processors. */
+    /* Which way of reading is fastest differs between processors. The multiplying is repeated too, since it
+     * is so short that one interruption would lower its ceiling, and flatter the engine. */
     static const size_t streams[] = {1, 3, 4};
     for (size_t way = 0; way < 2 * sizeof streams / sizeof *streams; way++) {
         MESH_TRY(run_threads(probe, streams[way / 2], way % 2 == 1, &rate));
         const double bytes = rate * READ_BYTES * READ_PASSES / (double)probe->threads;
-        ceilings->bytes_per_second = bytes > ceilings->bytes_per_second ? bytes : ceilings->bytes_per_second;
+        ceilings->bytes_per_second = fmax(ceilings->bytes_per_second, bytes);
+        MESH_TRY(run_threads(probe, 0, false, &rate));
+        const double flop = rate * FMA_ROUNDS * CHAINS * 2 * probe->lanes;
+        ceilings->flop_per_second = fmax(ceilings->flop_per_second, flop);
     }
-    MESH_TRY(run_threads(probe, 0, false, &rate));
-    ceilings->flop_per_second = rate * FMA_ROUNDS * CHAINS * 2 * probe->lanes;
     return MESH_OK;
 }
 
