@@ -98,7 +98,7 @@ def peak_memory(process, text, lines):
 
 def warnings_in(errors):
     """The lines of standard error that report no result and no speed."""
-    usual = re.compile(r"perplexity \d|tokens/s|digest [0-9a-f]{16}|-token prompt in")
+    usual = re.compile(r"perplexity \d|tokens/s|digest [0-9a-f]{16}|-token prompt (and beam search )?in")
     return [line for line in errors.splitlines() if not usual.search(line)]
 
 
