@@ -10,14 +10,8 @@ namespace MESH_SET {
 constexpr int MAX_ROWS = 4;
 constexpr int MAX_RUNS_AT_ONCE = 48;
 constexpr int MAX_THREADS = MAX_RUNS_AT_ONCE * MESH_STRIP;
-constexpr int RESIDENT_THREADS = 512; /* on one multiprocessor, which leaves each 128 registers */
-
-/* For Blackwell, ptxas takes more registers than that unless the launch bounds forbid it. */
-#if __CUDA_ARCH__ >= 1000
-constexpr int BOUNDING_THREADS = RESIDENT_THREADS;
-#else
-constexpr int BOUNDING_THREADS = MAX_THREADS;
-#endif
+/* On one multiprocessor. As the launch bound, it holds each thread to the 128 registers that this leaves. */
+constexpr int RESIDENT_THREADS = 512;
 
 struct thin_layout {
     int row_floats;
@@ -75,7 +69,7 @@ DEVICE void stage_inputs(const product &p, thin_layout layout, float *shared) {
     __syncthreads();
 }
 
-static __global__ void __launch_bounds__(BOUNDING_THREADS) multiply_thin(mesh_probe probe, const product p) {
+static __global__ void __launch_bounds__(RESIDENT_THREADS) multiply_thin(mesh_probe probe, const product p) {
     tracer trace(probe);
     trace.region(MESH_REGION_LOAD);
     extern __shared__ __align__(16) float shared[];
