@@ -493,6 +493,41 @@ static void reduce(rig *r) {
     free(token_class);
 }
 
+/* The GPU's filter of adjusted tokens repeats after this many. */
+enum {
+    FILTER_PERIOD = 1 << 16
+};
+
+/* In each row the likeliest token is banned, and the next likeliest shares its bit of that filter. */
+static void bans_a_period_apart(rig *r) {
+    enum {
+        ROWS = 3
+    };
+    const int count = r->backend->config.vocabulary;
+    rig_add_rows(r, rig_add_page_table(r, 1), 0, ROWS, ROWS);
+    float *values = rig_draw(r, (size_t)ROWS * (size_t)count, 1);
+    int runners_up[ROWS];
+    for (int row = 0; row < ROWS; row++) {
+        const int offset = random_between(&r->random, 0, count % FILTER_PERIOD - 1);
+        const int banned = offset + row * FILTER_PERIOD;
+        runners_up[row] = offset + (row + 1) % ROWS * FILTER_PERIOD;
+        values[row * count + banned] = 1e6f;
+        values[row * count + runners_up[row]] = 1e5f;
+        r->adjustments[r->batch.adjustment_count++] = (mesh_adjustment){banned, MESH_ADJUST_BAN, 0, -1};
+        r->logit_requests[row].first_adjustment = row;
+        r->logit_requests[row].adjustment_count = 1;
+    }
+    const mesh_rows logits = rig_rows(r, ROWS, count, values);
+    rig_begin(r);
+    r->table->reduce(r->stream, logits, 0, ROWS);
+    const mesh_answer *answers = rig_end(r);
+    for (int row = 0; row < ROWS; row++) {
+        ck_assert_int_eq(answers[row].choice, runners_up[row]);
+        record_answer(r, &r->logit_requests[row], &answers[row]);
+    }
+    free(values);
+}
+
 /* A batch that only scores, which a backend may answer without storing logits. Some tokens are alike, so that
  * logits tie, and one row is not finite. */
 static void scoring(rig *r) {
@@ -667,6 +702,13 @@ START_TEST(deep_products_of_few_rows_equal_ref) {
 }
 END_TEST
 
+START_TEST(a_ban_in_a_large_vocabulary_spares_other_tokens) {
+    mesh_config config = awkward_config(0);
+    config.vocabulary = 2 * FILTER_PERIOD + 1031;
+    compare_with_ref(bans_a_period_apart, config, 0);
+}
+END_TEST
+
 START_TEST(tied_pages_equal_ref) {
     const mesh_config config = {.layers = 2,
                                 .heads = 2,
@@ -690,6 +732,7 @@ int main(int argc, char **argv) {
     tcase_add_loop_test(cases, awkward_shapes_equal_ref, 0, rounds * SCENARIOS);
     tcase_add_loop_test(cases, gpt2_shapes_equal_ref, 0, rounds / 20 * SCENARIOS);
     tcase_add_loop_test(cases, deep_products_of_few_rows_equal_ref, 0, 7);
+    tcase_add_test(cases, a_ban_in_a_large_vocabulary_spares_other_tokens);
     tcase_add_loop_test(cases, tied_pages_equal_ref, 0, rounds < 20 ? 2 : 5);
     tcase_add_loop_test(cases, deferred_and_recorded_calls_equal_ref, 0, 2 * rounds);
     suite_add_tcase(suite, cases);

@@ -92,6 +92,20 @@ struct adjusted_logits {
     }
 };
 
+/* This thread's best of the tokens that the filter may have. Each costs a search, and in for_each a warp's
+ * searches would take turns. So each entry of the list gets a thread, from the team's less busy end. */
+DEVICE uint64_t best_listed(const logit_row &row, const adjusted_logits &adjusted) {
+    const int threads = row.crew.threads();
+    uint64_t best = 0;
+    for (int i = threads - 1 - row.crew.thread(); i < adjusted.adjuster.count; i += threads) {
+        for (int token = adjusted.adjuster.list[i].token % FILTER_BITS; token < row.count;
+             token += FILTER_BITS) {
+            best = max(best, ranked(adjusted(token, row.logits[token]), token));
+        }
+    }
+    return best;
+}
+
 DEVICE void mark_seen(const logit_row &row, const mesh_device_batch &batch, const mesh_logit_request &request,
                       uint32_t *seen) {
     for (int i = row.crew.thread(); i < mesh_divide_up(row.count, 32); i += row.crew.threads()) {
@@ -217,16 +231,22 @@ static __global__ void __launch_bounds__(TEAM_BLOCK_THREADS)
     float top = -INFINITY, fault = 0; /* NaN once a logit was not finite */
     int top_token = 0;
     uint64_t hash = 0, best_adjusted = 0;
-    row.for_each([&](int token, float logit) {
-        top_token = logit > top ? token : top_token;
-        top = fmaxf(top, logit);
-        fault = fmaf(logit, 0, fault);
-        hash += hash_of(token, logit + 0.0f);
-    });
-    if (adjusted.listed != nullptr) {
+    const auto summarize = [&](bool adjusts) {
         row.for_each([&](int token, float logit) {
-            best_adjusted = max(best_adjusted, ranked(adjusted(token, logit), token));
+            top_token = logit > top ? token : top_token;
+            top = fmaxf(top, logit);
+            fault = fmaf(logit, 0, fault);
+            hash += hash_of(token, logit + 0.0f);
+            if (adjusts && !listed.may_have(token)) {
+                best_adjusted = max(best_adjusted, ranked(adjusted(token, logit), token));
+            }
         });
+    };
+    if (adjusted.listed != nullptr) {
+        best_adjusted = best_listed(row, adjusted);
+        summarize(true);
+    } else {
+        summarize(false); /* so that neither loop asks */
     }
     uint64_t summary[4] = {ranked(top, top_token), best_adjusted, hash, fault != 0};
     crew.combine<2>(summary);
