@@ -255,4 +255,7 @@ for (const action of ["continue", "score"]) {
 $("score").addEventListener("click", scoreText);
 $("copy").addEventListener("click", copyCommand);
 $("close").addEventListener("click", closeAlternatives);
+
+// The autofocus attribute would wait for the first frame, by when the key's field may have the focus.
+$("text").focus();
 describeModel().catch(reportFailure);
