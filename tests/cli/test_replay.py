@@ -46,7 +46,8 @@ def test_every_way_to_end(diff, gen, tiny, tmp_path):
 
 
 def test_samples(diff, gen):
-    records = gen("--ids", ids(long_prompt(70)), "--steps", 30, *SAMPLING, "--samples", 5, "--json").records
+    job = ["--ids", ids(long_prompt(70)), "--steps", 30, *SAMPLING, "--seed", 1]
+    records = gen(*job, "--samples", 5, "--json").records
     assert len(replay(diff, records, "--batch-tokens", 33)) == 5
 
 

@@ -69,7 +69,7 @@ def test_scores_replay_whole_or_as_the_key_alone(diff, results):
 
 
 def test_the_last_bit_of_any_score_is_checked(diff, gen, results):
-    run = gen.record("--prompt", "the", "--steps", 5, "--top-logprobs", 2, "--temperature", 1)
+    run = gen.record("--prompt", "the", "--steps", 5, "--top-logprobs", 2, "--temperature", 1, "--seed", 1)
     cases = [
         (results[0], ["logprob"]),
         (results[0]["mesh"], ["logprob"]),

@@ -89,7 +89,7 @@ def test_bos_is_context_and_is_never_doubled(score, tiny, tmp_path):
 
 
 def test_a_continuation_scores_as_it_was_generated(score, gen):
-    made = gen("--prompt", "the dog", "--steps", 30, "--temperature", 1, "--logprobs", "--json")
+    made = gen("--prompt", "the dog", "--steps", 30, "--temperature", 1, "--seed", 1, "--logprobs", "--json")
     fields = ["--field", "tokens", "--context-field", "prompt_tokens"]
     record = score.record("-", "--jsonl", *fields, "--per", "token", stdin=made.bytes)
     assert (record["digest"], record["logprobs"]) == (made.records[0]["digest"], made.records[0]["logprobs"])
